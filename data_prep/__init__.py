@@ -1,0 +1,1 @@
+"""From raw parallel text to a fairseq data folder. Installed as `nat_ctc_data_prep`."""

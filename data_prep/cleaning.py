@@ -1,0 +1,45 @@
+"""Decide which training pairs to keep. Lengths are in UTF-8 bytes, which compare well across scripts."""
+
+import heapq
+from collections.abc import Container, Iterable, Iterator
+from hashlib import blake2b
+
+from nat_ctc_data_prep.corpus import Pair
+
+MOST_BYTES = 1000
+MOST_RATIO = 4
+_RATIO_SLACK = 20  # bytes: "No." may well become "Auf gar keinen Fall."
+MOST_HELD_OUT = 1000
+REASONS = ("empty side", "too long", "lengths mismatched", "source in valid or test", "duplicate")
+
+
+def _digest(data: bytes) -> int:
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), "little")
+
+
+def clean(pairs: Iterable[Pair], held_out: Container[str], dropped: dict[str, int]) -> Iterator[Pair]:
+    """The pairs worth training on. Each other one is counted in `dropped`, under its first reason."""
+    seen: set[int] = set()
+    empty, too_long, mismatched, leaked, duplicate = REASONS
+    for pair in pairs:
+        source, target = pair[0].encode(), pair[1].encode()
+        shorter, longer = sorted((len(source), len(target)))
+        if not shorter:
+            dropped[empty] += 1
+        elif longer > MOST_BYTES:
+            dropped[too_long] += 1
+        elif longer > MOST_RATIO * shorter + _RATIO_SLACK:
+            dropped[mismatched] += 1
+        elif pair[0] in held_out:
+            dropped[leaked] += 1
+        elif (digest := _digest(source + b"\n" + target)) in seen:
+            dropped[duplicate] += 1
+        else:
+            seen.add(digest)
+            yield pair
+
+
+def choose_held_out(sources: Iterable[str], count: int) -> set[str]:
+    """About a twentieth of `count` sources, by hash, so that the choice does not depend on their order."""
+    size = min(MOST_HELD_OUT, max(count // 20, 1))
+    return set(heapq.nsmallest(size, sources, key=lambda source: _digest(source.encode())))

@@ -1,0 +1,28 @@
+"""Non-autoregressive machine translation with CTC.
+
+The public names load on first use, so that importing the package imports nothing heavy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nat_ctc.ctc.alignment import frame_posteriors, path_entropy, viterbi_alignment
+    from nat_ctc.ctc.loss import ctc_loss, linear_ctc_loss
+
+__version__ = "0.1.0"
+__all__ = ["ctc_loss", "frame_posteriors", "linear_ctc_loss", "path_entropy", "viterbi_alignment"]
+
+_HOMES = {
+    "ctc_loss": "ctc.loss",
+    "linear_ctc_loss": "ctc.loss",
+    "frame_posteriors": "ctc.alignment",
+    "path_entropy": "ctc.alignment",
+    "viterbi_alignment": "ctc.alignment",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"{__name__}.{_HOMES[name]}"), name))

@@ -1,0 +1,3 @@
+from nat_ctc.cli.main import main
+
+main()

@@ -1,0 +1,26 @@
+"""`nat-ctc prepare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+def prepare(
+    source: Annotated[str, Option("--source-lang", "-s", help="Source language code, as in the file names.")],
+    target: Annotated[str, Option("--target-lang", "-t", help="Target language code.")],
+    train: Annotated[list[Path], Option(help="Prefix of two line-aligned files, compressed or not. May be repeated.")],
+    out: Annotated[Path, Option(help="The data folder to write.")],
+    valid: Annotated[Path | None, Option(help="Validation set. Default: up to 1,000 training sources.")] = None,
+    test: Annotated[Path | None, Option(help="Test set.")] = None,
+    vocab_size: Annotated[int | None, Option(help="Most subword pieces. Default: grows with the corpus.")] = None,
+) -> None:
+    """Turn raw parallel text into a fairseq data folder."""
+    from nat_ctc_data_prep.prepare import prepare
+
+    facts = prepare(out, (source, target), train, valid, test, vocab_size)
+    for split, count in facts["pairs"].items():
+        print(f"{split}: {count:,} pairs")
+    for reason, count in facts["dropped"].items():
+        print(f"dropped from train, {reason}: {count:,}")
+    print(f"vocabulary: {facts['vocabulary']:,} pieces")

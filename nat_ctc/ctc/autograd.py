@@ -1,0 +1,112 @@
+"""The two losses as autograd functions. Each returns the reduced loss and the lattice's summary."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from nat_ctc.ctc import operators
+from nat_ctc.ctc.problem import Problem
+
+
+def _objective(summary: Tensor, problem: Problem) -> Tensor:
+    weight = summary[:, 0]
+    return weight.add(summary[:, 1], alpha=problem.entropy_weight) if problem.entropy_weight else weight
+
+
+def _reduce(losses: Tensor, problem: Problem, reduction: str, zero_infinity: bool, dtype: torch.dtype) -> Tensor:
+    if zero_infinity:
+        losses = losses.masked_fill(losses == torch.inf, 0)
+    if reduction == "mean":
+        losses = losses / (problem.target_lengths.clamp(min=1) * losses.shape[0])
+    return (losses if reduction == "none" else losses.sum()).to(operators.accumulator(dtype))
+
+
+def _scales(unaligned: Tensor, upstream: Tensor, problem: Problem, reduction: str) -> Tensor:
+    """The weight of each sentence's loss in the gradient, in float64."""
+    scales = torch.where(unaligned, 0.0, upstream.double())
+    if reduction == "mean":
+        return scales / (problem.target_lengths.clamp(min=1) * unaligned.shape[0])
+    return scales
+
+
+class LogitLoss(torch.autograd.Function):
+    """The loss of (B, T, V) logits."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool
+    ) -> tuple[Tensor, Tensor]:
+        logits = logits.contiguous()
+        summary, flow = operators.lattice(logits, False, *problem, operators.ALL_PATHS)
+        norms = operators.normalisers(logits, problem.frame_lengths, problem.columns, flow)
+        losses = norms.sum(1) - _objective(summary, problem)
+        ctx.save_for_backward(logits, flow, losses == torch.inf)
+        ctx.problem, ctx.reduction = problem, reduction
+        ctx.mark_non_differentiable(summary)
+        return _reduce(losses, problem, reduction, zero_infinity, logits.dtype), summary
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        logits, flow, unaligned = ctx.saved_tensors
+        problem = ctx.problem
+        scales = _scales(unaligned, upstream, problem, ctx.reduction)
+        gradient = operators.logit_gradient(logits, problem.frame_lengths, problem.columns, flow, scales)
+        return gradient, None, None, None
+
+
+class ProjectedLoss(torch.autograd.Function):
+    """The loss of `hidden @ weight.T + bias`, computed in `dtype`.
+
+    A reduced loss has its gradients, up to one factor, while each chunk of logits is at hand. An
+    unreduced one must project again once the sentences' weights are known.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        problem: Problem,
+        reduction: str,
+        zero_infinity: bool,
+        dtype: torch.dtype,
+        differentiable: bool,
+    ) -> tuple[Tensor, Tensor]:
+        hidden, weight, bias = hidden.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
+        columns = problem.columns
+        with torch.autocast(hidden.device.type, enabled=False):
+            rows = torch.embedding(weight, columns).transpose(1, 2)
+            scores = hidden.bmm(rows) if bias is None else bias[columns][:, None].baddbmm(hidden, rows)
+            summary, flow = operators.lattice(scores, True, *problem, operators.ALL_PATHS)
+            unaligned = summary[:, 0] == -torch.inf
+            ctx.early = differentiable and reduction != "none"
+            # Taking the mean's 1/B out keeps float16 gradients from underflowing.
+            ctx.factor = max(hidden.shape[0], 1) if reduction == "mean" else 1
+            scales = _scales(unaligned, summary.new_full((), ctx.factor), problem, reduction) if ctx.early else None
+            norms, *gradients = operators.projection(hidden, weight, bias, scales, problem.frame_lengths, columns, flow)
+        ctx.save_for_backward(*(gradients if ctx.early else (hidden, weight, bias, flow, unaligned)))
+        ctx.problem = problem
+        ctx.mark_non_differentiable(summary)
+        losses = norms.sum(1) - _objective(summary, problem)
+        return _reduce(losses, problem, reduction, zero_infinity, dtype), summary
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        if ctx.early:
+            gradients, factor = ctx.saved_tensors, upstream / ctx.factor
+        else:
+            hidden, weight, bias, flow, unaligned = ctx.saved_tensors
+            problem = ctx.problem
+            scales = _scales(unaligned, upstream, problem, "none")
+            factor = torch.nn.functional.pad(scales.abs(), (0, 1), value=1e-30).max()
+            with torch.autocast(hidden.device.type, enabled=False):
+                _, *gradients = operators.projection(
+                    hidden, weight, bias, scales / factor, problem.frame_lengths, problem.columns, flow
+                )
+        wanted = [g * factor if need else None for g, need in zip(gradients, ctx.needs_input_grad[:3], strict=True)]
+        return *wanted, None, None, None, None, None

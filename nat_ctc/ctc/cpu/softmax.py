@@ -1,0 +1,84 @@
+"""Each frame's normaliser and gradient on a CPU, from one trip to memory."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from nat_ctc.jit.functions import exponentiate, inlined, whole_vectors
+from nat_ctc.jit.lanes import LANES, load, store
+from nat_ctc.jit.launch import kernel
+
+_TURNS = 8  # blocks of rows a worker, dealt in turn so that padding is shared evenly
+
+
+@inlined
+def _write(row: Any, scale: float, out: Any, n: int, tail: Any) -> None:
+    size = out.shape[1]
+    whole = size // LANES * LANES
+    for v in range(0, whole, LANES):
+        store(out, n * size + v, load(row, v) * scale)
+    store(tail, 0, load(row, len(row) - LANES) * scale)
+    for v in range(whole, size):
+        out[n, v] = tail[v - whole]
+
+
+@inlined
+def _rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, norms, out):  # type: ignore[no-untyped-def]
+    row, tail = np.empty(whole_vectors(logits.shape[1]), flow.dtype), np.empty(LANES, out.dtype)
+    for n in range(first, stop):
+        b, t = divmod(frames[n] if len(frames) else n, flow.shape[1])
+        live = t < frame_lengths[b]
+        peak, mass = exponentiate(logits, n, row) if live else (0.0, 1.0)
+        norms[n] = peak + np.log(mass)
+        if not len(out):
+            continue
+        if live and scales[b] != 0:
+            for u in range(columns.shape[1]):
+                row[columns[b, u]] -= flow[b, t, u] * mass
+            _write(row, scales[b] / mass, out, n, tail)
+        else:
+            out[n] = 0
+
+
+@kernel
+def _softmax(workers, logits, frames, frame_lengths, columns, flow, scales, norms, out):  # type: ignore[no-untyped-def]
+    blocks, rows = workers * _TURNS, len(logits)
+    for worker in prange(workers):
+        for block in range(worker, blocks, workers):
+            first, stop = rows * block // blocks, rows * (block + 1) // blocks
+            _rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, norms, out)
+
+
+_EVERY_FRAME, _NO_SCALES = np.empty(0, np.int64), np.empty(0)
+
+
+def run_softmax(
+    logits: Tensor,
+    frames: Tensor | None,
+    frame_lengths: Tensor,
+    columns: Tensor,
+    flow: Tensor,
+    scales: Tensor | None,
+    norms: Tensor,
+    out: Tensor | None,
+) -> None:
+    """See `nat_ctc.ctc.backend.Backend`."""
+    if logits.dtype == torch.float16:  # which CPUs have no arithmetic for
+        wide = logits.float()
+        run_softmax(wide, frames, frame_lengths, columns, flow, scales, norms, None if out is None else wide)
+        if out is not None:
+            out.copy_(wide)
+        return
+    _softmax(
+        logits,
+        _EVERY_FRAME if frames is None else frames,
+        frame_lengths,
+        columns,
+        flow,
+        _NO_SCALES if scales is None else scales,
+        norms,
+        logits[:0] if out is None else out,
+    )

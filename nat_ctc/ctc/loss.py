@@ -1,0 +1,130 @@
+"""The public losses."""
+
+from typing import Literal, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nat_ctc.ctc.autograd import LogitLoss, ProjectedLoss
+from nat_ctc.ctc.problem import Lengths, Problem, check_floats, pose
+
+Reduction = Literal["sum", "mean", "none"]
+
+
+class Outcome(NamedTuple):
+    """A loss, and what the lattice found on the way to it."""
+
+    loss: Tensor
+    summary: Tensor
+
+    @property
+    def aligned(self) -> Tensor:
+        """Whether each pair has a path, (B,)."""
+        return self.summary[:, 0] != -torch.inf
+
+    @property
+    def entropy(self) -> Tensor:
+        """The entropy of each pair's paths, (B,)."""
+        return self.summary[:, 1]
+
+    @property
+    def blank_frames(self) -> Tensor:
+        """The expected number of blanks in each pair's paths, (B,)."""
+        return self.summary[:, 2]
+
+
+def _check_reduction(reduction: str) -> None:
+    if reduction not in ("sum", "mean", "none"):
+        raise ValueError(f'reduction must be "sum", "mean" or "none", not {reduction!r}.')
+
+
+def logit_outcome(logits: Tensor, problem: Problem, reduction: Reduction, zero_infinity: bool) -> Outcome:
+    """`ctc_loss` of a checked problem, with the lattice's findings."""
+    return Outcome(*LogitLoss.apply(logits, problem, reduction, zero_infinity))
+
+
+def projected_outcome(
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, problem: Problem, reduction: Reduction, zero_infinity: bool
+) -> Outcome:
+    """`linear_ctc_loss` of a checked problem, with the lattice's findings."""
+    inputs = [hidden, weight] if bias is None else [hidden, weight, bias]
+    dtype, device = hidden.dtype, hidden.device.type
+    if torch.is_autocast_enabled(device) and dtype != torch.float64:
+        dtype = torch.get_autocast_dtype(device)
+    elif any(tensor.dtype != dtype for tensor in inputs):
+        found = ", ".join(str(tensor.dtype) for tensor in inputs)
+        raise TypeError(f"Outside autocast, hidden, weight and bias must have one dtype, not {found}.")
+    if weight.shape[0] <= problem.columns.shape[1]:  # all the logits are smaller than the lattice
+        padding = torch.arange(hidden.shape[1], device=hidden.device) >= problem.frame_lengths[:, None]
+        logits = F.linear(hidden.masked_fill(padding[..., None], 0), weight, bias)
+        return logit_outcome(logits, problem, reduction, zero_infinity)
+    differentiable = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
+    return Outcome(*ProjectedLoss.apply(hidden, weight, bias, problem, reduction, zero_infinity, dtype, differentiable))
+
+
+def ctc_loss(
+    logits: Tensor,
+    targets: Tensor,
+    frame_lengths: Lengths,
+    target_lengths: Lengths,
+    *,
+    blank: int = 0,
+    entropy_weight: float = 0.0,
+    spacing: float | None = None,
+    log_prior: Tensor | None = None,
+    reduction: Reduction = "sum",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """The CTC loss, `-log p(targets) - entropy_weight * H(paths)`, in nats.
+
+    logits is (B, T, V), unnormalised; targets is (B, U), padded with anything; lengths are (B,).
+
+    `spacing` keeps only the paths whose segments are at most `floor(spacing * T / U)` frames long,
+    by each pair's own lengths. `log_prior` (V,) is a constant, subtracted from each frame's
+    log-softmax. As in torch, "mean" divides each loss by its target length and then averages.
+
+    A pair with no alignment has a loss of inf, or 0 with `zero_infinity`, and a zero gradient. The
+    result is float32, or float64 for float64 logits.
+    """
+    check_floats("logits", logits, "BTV")
+    _check_reduction(reduction)
+    problem = pose(
+        logits.shape, logits.device, targets, frame_lengths, target_lengths, blank, entropy_weight, spacing, log_prior
+    )
+    return logit_outcome(logits, problem, reduction, zero_infinity).loss
+
+
+def linear_ctc_loss(
+    hidden: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    frame_lengths: Lengths,
+    target_lengths: Lengths,
+    *,
+    bias: Tensor | None = None,
+    blank: int = 0,
+    entropy_weight: float = 0.0,
+    spacing: float | None = None,
+    log_prior: Tensor | None = None,
+    reduction: Reduction = "sum",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """`ctc_loss(F.linear(hidden, weight, bias), ...)`, without holding all of the logits.
+
+    hidden is (B, T, D), weight is (V, D) and bias is (V,). With gradients, `reduction="none"` costs
+    four matrix products and the other reductions three.
+    """
+    check_floats("hidden", hidden, "BTD")
+    check_floats("weight", weight, "VD")
+    _check_reduction(reduction)
+    (batch, frames, width), symbols = hidden.shape, weight.shape[0]
+    if weight.shape[1] != width:
+        raise ValueError(f"weight must have shape (V, D) with hidden's D={width}, not {tuple(weight.shape)}.")
+    if bias is not None and bias.shape != (symbols,):
+        raise ValueError(f"bias must have shape (V,) with weight's V={symbols}, not {tuple(bias.shape)}.")
+    problem = pose(
+        (batch, frames, symbols), hidden.device, targets, frame_lengths, target_lengths,
+        blank, entropy_weight, spacing, log_prior,
+    )  # fmt: skip
+    return projected_outcome(hidden, weight, bias, problem, reduction, zero_infinity).loss

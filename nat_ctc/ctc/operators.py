@@ -1,0 +1,143 @@
+"""The steps of the loss as operators on tensors, the same for every device.
+
+A path takes one symbol from each frame, so a frame's normaliser scales all paths alike. The lattice
+can therefore run on unnormalised scores, before and apart from any pass over the vocabulary.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nat_ctc.ctc.backend import backend
+from nat_ctc.ctc.traceable import traceable
+from nat_ctc.jit.launch import empty
+
+ALL_PATHS = 60.0  # a reach past which a set of paths is below float64's precision
+BEST_PATH = 0.0
+_CHUNK_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 25}
+_FEWEST_CHUNK_ROWS = 512  # with fewer, streaming the weight's gradient outweighs the products
+
+
+def accumulator(dtype: torch.dtype) -> torch.dtype:
+    """The type in which values of `dtype` are summed."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def _large(model: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    return empty(shape, dtype) if model.is_cpu and dtype != torch.float16 else model.new_empty(shape, dtype=dtype)
+
+
+def _lattice_outputs(scores: Tensor, _: bool, columns: Tensor, *__: Any) -> tuple[Tensor, Tensor]:
+    batch, frames, _symbols = scores.shape
+    return (
+        scores.new_empty(batch, 3, dtype=torch.float64),
+        scores.new_empty(batch, frames, columns.shape[1], dtype=accumulator(scores.dtype)),
+    )
+
+
+@traceable(_lattice_outputs)
+def lattice(
+    scores: Tensor,
+    gathered: bool,
+    columns: Tensor,
+    frame_lengths: Tensor,
+    target_lengths: Tensor,
+    spacing: float | None,
+    log_prior: Tensor | None,
+    entropy_weight: float,
+    reach: float,
+) -> tuple[Tensor, Tensor]:
+    """The summary (B, 3) and the flow (B, T, U + 1) of `Backend.run_lattice`."""
+    summary, flow = _lattice_outputs(scores, gathered, columns)
+    limits = None
+    if spacing is not None:
+        longest = (spacing * frame_lengths.double() / target_lengths).floor()
+        limits = torch.where(longest < frame_lengths, longest, 0).long()
+        frame_lengths = frame_lengths.masked_fill(longest == 0, 0)  # no segment fits, so no path
+    backend(scores.device).run_lattice(
+        scores, gathered, columns, frame_lengths, target_lengths, limits, spacing or 0.0,
+        log_prior, entropy_weight, reach, summary, flow,
+    )  # fmt: skip
+    return summary, flow
+
+
+def _norms_output(logits: Tensor, *_: Any) -> Tensor:
+    return logits.new_empty(logits.shape[:2], dtype=torch.float64)
+
+
+@traceable(_norms_output)
+def normalisers(logits: Tensor, frame_lengths: Tensor, columns: Tensor, flow: Tensor) -> Tensor:
+    """The log normaliser of each frame of contiguous `logits`, (B, T); 0 in padding."""
+    norms = _norms_output(logits)
+    backend(logits.device).run_softmax(
+        logits.flatten(0, 1), None, frame_lengths, columns, flow, None, norms.flatten(), None
+    )
+    return norms
+
+
+@traceable(lambda logits, *_: logits.new_empty(logits.shape))
+def logit_gradient(logits: Tensor, frame_lengths: Tensor, columns: Tensor, flow: Tensor, scales: Tensor) -> Tensor:
+    """The gradient of the losses, weighted by float64 `scales` (B,), by contiguous `logits`."""
+    rows, out = logits.flatten(0, 1), _large(logits, logits.shape, logits.dtype)
+    norms = scales.new_empty(rows.shape[0])
+    backend(logits.device).run_softmax(rows, None, frame_lengths, columns, flow, scales, norms, out.flatten(0, 1))
+    return out
+
+
+def _projection_outputs(
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, scales: Tensor | None, *_: Any
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    wanted, dtype = scales is not None, accumulator(hidden.dtype)
+    return (
+        hidden.new_zeros(hidden.shape[:2], dtype=torch.float64),
+        hidden.new_zeros(hidden.shape if wanted else 0, dtype=dtype),
+        hidden.new_zeros(weight.shape if wanted else 0, dtype=dtype),
+        hidden.new_zeros(weight.shape[0] if wanted and bias is not None else 0, dtype=dtype),
+    )
+
+
+@traceable(_projection_outputs)
+def projection(
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    scales: Tensor | None,
+    frame_lengths: Tensor,
+    columns: Tensor,
+    flow: Tensor,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`normalisers` of the projected frames, a chunk at a time.
+
+    With `scales`, also the gradients by `hidden`, `weight` and `bias`; else three empty tensors.
+    """
+    norms, by_hidden, by_weight, by_bias = _projection_outputs(hidden, weight, bias, scales)
+    live = torch.arange(hidden.shape[1], device=hidden.device) < frame_lengths[:, None]
+    if hidden.is_cpu:
+        frames = live.flatten().nonzero().flatten()
+    else:  # counting the live frames would make the host wait
+        frames = torch.arange(live.numel(), device=hidden.device)
+        hidden = hidden.masked_fill(~live[..., None], 0)
+    symbols, rows = weight.shape[0], hidden.flatten(0, 1)
+    most = max(_CHUNK_ELEMENTS[hidden.device.type] // symbols, _FEWEST_CHUNK_ROWS)
+    chunks = frames.chunk(-(-len(frames) // most)) if len(frames) else []
+    buffer = _large(hidden, (len(chunks[0]) if chunks else 0, symbols), hidden.dtype)
+    for chunk in chunks:
+        states, logits, chunk_norms = rows[chunk], buffer[: len(chunk)], norms.new_empty(len(chunk))
+        if bias is None:
+            torch.mm(states, weight.T, out=logits)
+        else:
+            torch.addmm(bias, states, weight.T, out=logits)
+        gradient = None if scales is None else logits
+        backend(hidden.device).run_softmax(logits, chunk, frame_lengths, columns, flow, scales, chunk_norms, gradient)
+        norms.view(-1)[chunk] = chunk_norms
+        if gradient is None:
+            continue
+        by_hidden.flatten(0, 1)[chunk] = torch.mm(gradient, weight).to(by_hidden.dtype)
+        if by_weight.dtype == gradient.dtype:
+            by_weight.addmm_(gradient.T, states)
+        else:
+            by_weight += torch.mm(gradient.T, states)
+        if bias is not None:
+            by_bias += gradient.sum(0, dtype=by_bias.dtype)
+    return norms, by_hidden, by_weight, by_bias

@@ -1,0 +1,122 @@
+"""Check a call's arguments once, and put them in the form that the kernels trust."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nat_ctc.ctc.traceable import traceable
+
+Lengths = Tensor | Sequence[int]
+_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+
+class Problem(NamedTuple):
+    """Everything about a lattice but its scores. `Backend` describes the fields."""
+
+    columns: Tensor
+    frame_lengths: Tensor
+    target_lengths: Tensor
+    spacing: float | None
+    log_prior: Tensor | None
+    entropy_weight: float
+
+
+def check_floats(name: str, tensor: Tensor, shape: str) -> None:
+    """Require a floating-point tensor with one dimension for each letter of `shape`."""
+    if tensor.dim() != len(shape):
+        raise ValueError(f"{name} must have shape ({', '.join(shape)}), not {tuple(tensor.shape)}.")
+    if tensor.dtype not in _FLOATS:
+        raise TypeError(f"{name} must be floating point, not {tensor.dtype}.")
+
+
+def _integers(name: str, values: Lengths, shape: str, batch: int) -> Tensor:
+    tensor = values if isinstance(values, Tensor) else torch.tensor(values)
+    if tensor.dim() != len(shape) or tensor.shape[0] != batch:
+        raise ValueError(f"{name} must have shape ({', '.join(shape)}) with B={batch}, not {tuple(tensor.shape)}.")
+    if tensor.dtype == torch.int64:
+        return tensor
+    if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
+        raise TypeError(f"{name} must hold integers, not {tensor.dtype}.")
+    return tensor.long()
+
+
+def _refuse(name: str, values: Any, bad: Any, rule: str) -> None:
+    """Raise for the first `bad` entry. On a GPU the device asserts, so the host never waits."""
+    if isinstance(bad, Tensor):
+        torch._assert_async(~bad.any(), f"{name} {rule}")
+    elif bad.any():
+        at = np.argwhere(bad)[0]
+        raise ValueError(f"{name}{at.tolist()} is {values[tuple(at)]}, but {name} {rule}.")
+
+
+def _quick(tensor: Tensor) -> Any:
+    """NumPy takes a fraction of torch's time over a handful of numbers."""
+    return tensor.numpy() if tensor.is_cpu else tensor
+
+
+def _lengths(name: str, lengths: Tensor, letter: str, most: int) -> Any:
+    values = _quick(lengths)
+    _refuse(name, values, (values < 0) | (values > most), f"must be from 0 to {letter}={most}")
+    return values
+
+
+@traceable(lambda targets, *_: targets.new_empty(targets.shape[0], targets.shape[1] + 1))
+def checked_columns(
+    targets: Tensor, frame_lengths: Tensor, target_lengths: Tensor, frames: int, symbols: int, blank: int
+) -> Tensor:
+    """The blank and each label, (B, U + 1), after checking all lengths and labels."""
+    batch, most = targets.shape
+    _lengths("frame_lengths", frame_lengths, "T", frames)
+    _lengths("target_lengths", target_lengths, "U", most)
+    lengths = _quick(target_lengths.to(targets.device, non_blocking=not targets.is_cpu))
+    labels = _quick(targets)
+    live = _quick(torch.arange(most, device=targets.device)) < lengths[:, None]
+    bad = live & ((labels < 0) | (labels >= symbols) | (labels == blank))
+    _refuse("targets", labels, bad, f"must be from 0 to {symbols - 1} and not the blank, {blank}")
+    columns = targets.new_empty(batch, most + 1)
+    view = _quick(columns)
+    view[:, 0] = blank
+    view[:, 1:] = blank + (labels - blank) * live
+    return columns
+
+
+def pose(
+    shape: tuple[int, int, int],
+    device: torch.device,
+    targets: Tensor,
+    frame_lengths: Lengths,
+    target_lengths: Lengths,
+    blank: int,
+    entropy_weight: float,
+    spacing: float | None,
+    log_prior: Tensor | None,
+) -> Problem:
+    """Check the arguments that the public functions share, for logits of `shape` (B, T, V)."""
+    batch, frames, symbols = shape
+    if not 0 <= blank < symbols:
+        raise ValueError(f"blank must be from 0 to V-1={symbols - 1}, not {blank}.")
+    if not -math.inf < entropy_weight < math.inf:
+        raise ValueError(f"entropy_weight must be finite, not {entropy_weight}.")
+    if spacing is not None and not spacing > 0:
+        raise ValueError(f"spacing must be positive, or None for no limit, not {spacing}.")
+    if log_prior is not None:
+        if log_prior.shape != (symbols,):
+            raise ValueError(f"log_prior must have shape (V,) with V={symbols}, not {tuple(log_prior.shape)}.")
+        log_prior = log_prior.detach().to(device).contiguous()
+    targets = _integers("targets", targets, "BU", batch)
+    frame_lengths = _integers("frame_lengths", frame_lengths, "B", batch)
+    target_lengths = _integers("target_lengths", target_lengths, "B", batch)
+    columns = checked_columns(targets, frame_lengths, target_lengths, frames, symbols, blank)
+    waitless = device.type != "cpu"
+    return Problem(
+        columns.to(device, non_blocking=waitless),
+        frame_lengths.to(device, non_blocking=waitless).contiguous(),
+        target_lengths.to(device, non_blocking=waitless).contiguous(),
+        None if spacing is None else float(spacing),
+        log_prior,
+        float(entropy_weight),
+    )

@@ -1,0 +1,28 @@
+"""Make a function that launches kernels opaque to `torch.compile`."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import torch
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def traceable(shapes: Callable[..., Any]) -> Callable[[F], F]:
+    """Register a custom operator, whose empty outputs `shapes` makes from the same arguments.
+
+    Eager calls skip the dispatcher, which would cost as much as the loss of a short sentence.
+    """
+
+    def decorate(function: F) -> F:
+        operator = torch.library.custom_op(f"nat_ctc::{function.__name__}", function, mutates_args=())
+        operator.register_fake(shapes)
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            return (operator if torch.compiler.is_compiling() else function)(*arguments)
+
+        return cast(F, call)
+
+    return decorate

@@ -1,0 +1,43 @@
+"""Run Numba kernels on torch's CPU tensors and with torch's number of threads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+_STORED_AS = {torch.float32: np.float32, torch.float64: np.float64, torch.bfloat16: np.int16}
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    """A contiguous view, or else copy, of `tensor`, with bfloat16 as its int16 bits."""
+    tensor = tensor.detach().contiguous()
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """Like `torch.empty`, but NumPy asks for huge pages, which are far quicker to touch first."""
+    tensor = torch.from_numpy(np.empty(shape, _STORED_AS[dtype]))
+    return tensor.view(dtype) if dtype == torch.bfloat16 else tensor
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile `function(workers, ...)` in parallel mode, cached on disk.
+
+    The result is called without `workers`, and with tensors in place of arrays. Tensors that the
+    kernel writes to must be contiguous.
+    """
+    compiled = numba.njit(parallel=True, cache=True, nogil=True, error_model="numpy")(function)
+
+    def launch(*arguments: Any) -> None:
+        threads = torch.get_num_threads()
+        workers = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+        numba.set_num_threads(workers)
+        # The two share one OpenMP runtime, whose thread count Numba overwrites when it starts.
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        compiled(workers, *[array(a) if isinstance(a, Tensor) else a for a in arguments])
+
+    return launch

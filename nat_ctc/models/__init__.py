@@ -1,0 +1,1 @@
+"""Plain torch modules. Shapes: B sentences, S source tokens, T frames, D width, H heads."""

@@ -1,0 +1,64 @@
+"""The steps between a layer's matrix products: Numba kernels on a CPU, stock torch elsewhere.
+
+On a CPU, torch's dropout masks and biased attention take longer than all of the products.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nat_ctc.jit.lanes import LANES
+from nat_ctc.models.fused.attention import Attention
+from nat_ctc.models.fused.dropout import AddDropped, RectifyDropped
+
+_stock = ContextVar("stock", default=False)
+
+
+@contextmanager
+def stock_operations() -> Iterator[None]:
+    """Use only torch's own operations, as a reference or for tracing."""
+    token = _stock.set(True)
+    try:
+        yield
+    finally:
+        _stock.reset(token)
+
+
+def _fusable(tensor: Tensor, width: int) -> bool:
+    if torch.compiler.is_compiling() or _stock.get():
+        return False
+    return tensor.is_cpu and tensor.dtype in (torch.float32, torch.bfloat16) and width % LANES == 0
+
+
+def add_dropped(stream: Tensor, update: Tensor, rate: float) -> Tensor:
+    """`stream + dropout(update, rate)`, for equal shapes."""
+    if rate and _fusable(update, update.shape[-1]):
+        return AddDropped.apply(stream, update, rate)
+    return stream + F.dropout(update, rate)
+
+
+def rectify_dropped(values: Tensor, rate: float) -> Tensor:
+    """`dropout(relu(values), rate)`. May overwrite `values`."""
+    if _fusable(values, values.shape[-1]):
+        return RectifyDropped.apply(values, rate)
+    return F.dropout(F.relu(values), rate)
+
+
+def self_attention(packed: Tensor, by_distance: Tensor, lengths: Tensor) -> Tensor:
+    """Attention of every position to those before `lengths` (B,), which are positive.
+
+    `packed` is (B, T, 3, H, D / H): queries, keys and values. `by_distance` is (H, 2R + 1): a bias
+    for each `query - key` from -R to R, whose ends also serve all greater distances.
+    Returns (B, T, D), whose padded positions are finite and otherwise undefined.
+    """
+    if _fusable(packed, packed.shape[-1]):
+        return Attention.apply(packed, by_distance, lengths)
+    positions, reach = torch.arange(packed.shape[1], device=packed.device), by_distance.shape[1] // 2
+    bias = by_distance[:, (positions[:, None] - positions).clamp(-reach, reach) + reach]
+    mask = torch.where((positions < lengths[:, None])[:, None, None], bias, -torch.inf)
+    queries, keys, values = packed.permute(2, 0, 3, 1, 4)
+    return F.scaled_dot_product_attention(queries, keys, values, mask.to(packed.dtype)).transpose(1, 2).flatten(2)

@@ -1,0 +1,83 @@
+"""Dropout whose mask is a hash of each element's index: never stored, and fused with its neighbour."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from nat_ctc.jit.functions import inlined
+from nat_ctc.jit.lanes import LANES, count, load, store, where
+from nat_ctc.jit.launch import kernel
+
+
+def _seed() -> int:
+    """Drawn from torch's generator, so that `torch.manual_seed` governs the masks."""
+    return int(torch.randint(1 << 32, ()))
+
+
+@inlined
+def _dropped(values: Any, at: int, seed: int, rate: float) -> Any:
+    bits = (count() + at) * 0x9E3779B1 + seed
+    bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
+    bits = (bits ^ (bits >> 13)) * 0xC2B2AE35
+    return where(bits < np.int64(rate * 4294967296.0), 0.0, values * (1 / (1 - rate)))
+
+
+@kernel
+def _add_dropped(workers, stream, update, seed, rate, out):  # type: ignore[no-untyped-def]
+    for vector in prange(update.size // LANES):
+        at = np.int64(vector) * LANES
+        values = _dropped(load(update, at), at, seed, rate)
+        store(out, at, values + load(stream, at) if stream.size else values)
+
+
+@kernel
+def _rectify_dropped(workers, values, seed, rate):  # type: ignore[no-untyped-def]
+    for vector in prange(values.size // LANES):
+        at = np.int64(vector) * LANES
+        inputs = load(values, at)
+        store(values, at, where(inputs < 0.0, 0.0, _dropped(inputs, at, seed, rate) if rate else inputs))
+
+
+@kernel
+def _gate(workers, outputs, upstream, scale, out):  # type: ignore[no-untyped-def]
+    for vector in prange(outputs.size // LANES):
+        at = np.int64(vector) * LANES
+        store(out, at, where(load(outputs, at) > 0.0, load(upstream, at) * scale, 0.0))
+
+
+class AddDropped(torch.autograd.Function):
+    """See `add_dropped`."""
+
+    @staticmethod
+    def forward(ctx: Any, stream: Tensor, update: Tensor, rate: float) -> Tensor:
+        ctx.seed, ctx.rate, ctx.dtype = _seed(), rate, update.dtype
+        out = stream.new_empty(stream.shape)
+        _add_dropped(stream, update, ctx.seed, rate, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None]:
+        out = upstream.new_empty(upstream.shape, dtype=ctx.dtype)
+        _add_dropped(upstream[:0], upstream, ctx.seed, ctx.rate, out)
+        return upstream, out, None
+
+
+class RectifyDropped(torch.autograd.Function):
+    """See `rectify_dropped`. What was dropped or rectified is 0, so the output is its own mask."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, rate: float) -> Tensor:
+        _rectify_dropped(values, _seed() if rate else 0, float(rate))
+        ctx.mark_dirty(values)
+        ctx.save_for_backward(values)
+        ctx.scale = 1 / (1 - rate)
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        out = upstream.new_empty(upstream.shape)
+        _gate(*ctx.saved_tensors, upstream, ctx.scale, out)
+        return out, None

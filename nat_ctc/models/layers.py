@@ -1,0 +1,105 @@
+"""Pre-norm Transformer layers, without causal masks. Padding is on the right."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nat_ctc.models import fused
+
+RELATIVE_REACH = 16  # distances with a bias of their own, each way
+_BIAS_GAIN = 8.0  # a bias has to move by whole nats, far more than one learning rate suits
+
+
+class Encoded(NamedTuple):
+    """Sequences of states (B, S, D), and their lengths (B,)."""
+
+    states: Tensor
+    lengths: Tensor
+
+    @property
+    def live(self) -> Tensor:
+        """Which positions are not padding, (B, S)."""
+        return torch.arange(self.states.shape[1], device=self.lengths.device) < self.lengths[:, None]
+
+
+def sinusoids(states: Tensor) -> Tensor:
+    """The position encodings (T, D) for `states` (B, T, D)."""
+    _, length, width = states.shape
+    rates = 10_000 ** -(torch.arange(width // 2, device=states.device) / (width // 2))
+    angles = torch.arange(length, device=states.device)[:, None] * rates
+    return torch.cat([angles.sin(), angles.cos()], 1).to(states.dtype)
+
+
+def _project(linear: nn.Linear, states: Tensor) -> Tensor:
+    """As (B * T, width): a fresh tensor, not a view, which autograd lets a kernel overwrite cheaply."""
+    return linear(states.flatten(0, 1))
+
+
+class SelfAttention(nn.Module):
+    """Attention with a learned bias for each distance. Heads start out with different reaches."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.inputs = nn.Linear(width, 3 * width, bias=False)
+        self.output = nn.Linear(width, width, bias=False)
+        slopes = 2 ** -torch.linspace(0, 5, heads)[:, None]
+        distances = torch.arange(-RELATIVE_REACH, RELATIVE_REACH + 1).abs()
+        self.distance_bias = nn.Parameter(-slopes * distances / _BIAS_GAIN)
+
+    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
+        packed = self.inputs(self.norm(states)).unflatten(2, (3, self.distance_bias.shape[0], -1))
+        return self.output(fused.self_attention(packed, self.distance_bias * _BIAS_GAIN, lengths))
+
+
+class CrossAttention(nn.Module):
+    """Attention to the encoder's states."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.queries = nn.Linear(width, width, bias=False)
+        self.keys_values = nn.Linear(width, 2 * width, bias=False)
+        self.output = nn.Linear(width, width, bias=False)
+
+    def forward(self, states: Tensor, source: Encoded) -> Tensor:
+        queries = self.queries(self.norm(states)).unflatten(2, (self.heads, -1)).transpose(1, 2)
+        keys, values = self.keys_values(source.states).unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = F.scaled_dot_product_attention(queries, keys, values, source.live[:, None, None])
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+
+class FeedForward(nn.Module):
+    """Two projections around a rectifier."""
+
+    def __init__(self, width: int, inner: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = dropout
+        self.norm = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, inner, bias=False)
+        self.output = nn.Linear(inner, width, bias=False)
+
+    def forward(self, states: Tensor) -> Tensor:
+        inner = fused.rectify_dropped(_project(self.expand, self.norm(states)), self.dropout * self.training)
+        return self.output(inner).view_as(states)
+
+
+class Layer(nn.Module):
+    """Self-attention, optional attention to the source, then a feed-forward block."""
+
+    def __init__(self, width: int, inner: int, heads: int, dropout: float, *, cross_attention: bool = False) -> None:
+        super().__init__()
+        self.dropout = dropout
+        self.attention = SelfAttention(width, heads)
+        self.cross_attention = CrossAttention(width, heads) if cross_attention else None
+        self.feed_forward = FeedForward(width, inner, dropout)
+
+    def forward(self, states: Tensor, lengths: Tensor, source: Encoded | None = None) -> Tensor:
+        rate = self.dropout * self.training
+        states = fused.add_dropped(states, self.attention(states, lengths), rate)
+        if self.cross_attention is not None:
+            states = fused.add_dropped(states, self.cross_attention(states, source), rate)
+        return fused.add_dropped(states, self.feed_forward(states), rate)

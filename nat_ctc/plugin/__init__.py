@@ -1,0 +1,15 @@
+"""The fairseq adapters. Importing this package registers them.
+
+fairseq reads the annotations of config dataclasses at run time: they need `Optional[X]`, and no
+`from __future__ import annotations`. A bool must default to False, or its flag would switch it off.
+"""
+
+from fairseq.registry import REGISTRIES
+
+from nat_ctc.plugin import checkpoints, criterion, model, optimizer, task
+
+__all__ = ["checkpoints", "criterion", "model", "optimizer", "task"]
+
+checkpoints.allow_plain_types()
+# fairseq's own default counts n-grams of subword ids, a figure that compares with nothing.
+REGISTRIES["scoring"]["default"] = "sacrebleu"

@@ -1,0 +1,59 @@
+"""Between fairseq's datasets and samples and the CTC model's."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from fairseq.data import BaseWrapperDataset, LanguagePairDataset, data_utils
+from torch import Tensor
+
+from nat_ctc.text.subwords import BLANK, PAD, UNK
+
+_SURVEYED_PAIRS = 100_000
+
+
+def _right_padded(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    padding = tokens == PAD
+    return tokens.gather(1, padding.byte().argsort(dim=1, stable=True)).long(), (~padding).sum(1)
+
+
+def sources_of(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """Sources padded on either side, as `<s> ... </s>` padded on the right, and their lengths."""
+    tokens, lengths = _right_padded(tokens)
+    return F.pad(tokens, (1, 0), value=BLANK), lengths + 1
+
+
+def targets_of(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """Targets padded on the right, and their lengths without `</s>`."""
+    tokens, lengths = _right_padded(tokens)
+    # fairseq-preprocess reads a literal <s> as symbol 0, which here is the blank.
+    return tokens.masked_fill(tokens == BLANK, UNK), lengths - 1
+
+
+def survey(pairs: LanguagePairDataset) -> tuple[np.ndarray, np.ndarray]:
+    """Source lengths and the frames that their targets need, of all pairs or an even sample of very many."""
+    indices = np.arange(0, len(pairs), -(-len(pairs) // _SURVEYED_PAIRS))
+    targets = (pairs.tgt[index].numpy()[:-1] for index in indices.tolist())
+    needed = [len(target) + np.count_nonzero(target[1:] == target[:-1]) for target in targets]
+    return pairs.src_sizes[indices] + 1, np.array(needed)
+
+
+class FrameBatches(BaseWrapperDataset):
+    """Batches in which `--max-tokens` counts `cost` for each source position, and targets count nothing."""
+
+    def __init__(self, pairs: LanguagePairDataset, cost: int) -> None:
+        super().__init__(pairs)
+        self.costs = (pairs.src_sizes.astype(np.int64) + 1) * cost
+
+    def ordered_indices(self) -> np.ndarray:
+        # Not by target length too: a batch of only short or only long translations is a biased one.
+        indices = np.random.permutation(len(self)) if self.dataset.shuffle else np.arange(len(self))
+        return indices[np.argsort(self.costs[indices], kind="stable")]
+
+    def filter_indices_by_size(self, indices: np.ndarray, max_sizes: Any) -> Any:
+        return self.dataset.filter_indices_by_size(indices, max_sizes)
+
+    def batch_by_size(self, indices: np.ndarray, max_tokens: int | None = None, **options: Any) -> Any:
+        costs = self.costs[indices].clip(max=max_tokens)  # a sentence over the budget goes alone
+        return data_utils.batch_by_size(indices, None, costs, max_tokens=max_tokens, **options)

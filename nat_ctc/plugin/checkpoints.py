@@ -1,0 +1,42 @@
+"""Read fairseq's checkpoints without running code from them."""
+
+import pickle
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+FORMAT = 1
+
+
+def allow_plain_types() -> None:
+    """Let `torch.load` rebuild the inert types that fairseq saves beside tensors."""
+    numbers = (np.bool_, np.int32, np.int64, np.float32, np.float64)
+    constructors = [np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0]]
+    dtypes = [type(np.dtype(number)) for number in numbers]
+    torch.serialization.add_safe_globals([Namespace, defaultdict, dict, np.ndarray, np.dtype, *constructors, *dtypes])
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """The checkpoint's contents, with tensors mapped from disk."""
+    try:
+        state = torch.load(path, map_location="cpu", mmap=True, weights_only=True)
+    except pickle.UnpicklingError:
+        raise ValueError(f"{path} holds more than weights and settings, and could run code. It was not loaded.") from None
+    except RuntimeError:
+        raise ValueError(f"{path} is truncated, or is not a checkpoint. Use an earlier one.") from None
+    if not isinstance(state, dict) or not {"model", "cfg"} <= state.keys():
+        raise ValueError(f"{path} is not a fairseq checkpoint.")
+    return state
+
+
+def restored_checkpoint(args: Namespace) -> Path | None:
+    """The file that `fairseq-train` with these arguments is about to load, if any."""
+    if args.restore_file != "checkpoint_last.pt":
+        paths = [args.restore_file]
+    else:
+        paths = [Path(args.save_dir, args.restore_file), getattr(args, "continue_once", None), args.finetune_from_model]
+    return next((Path(path) for path in paths if path and Path(path).is_file()), None)

@@ -1,0 +1,188 @@
+"""The `nat_translation` task, for CTC models and for their autoregressive teachers."""
+
+import hashlib
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary, LanguagePairDataset
+from fairseq.dataclass import ChoiceEnum
+from fairseq.logging import metrics
+from fairseq.optim import AMPOptimizer
+from fairseq.tasks import FairseqTask, register_task
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
+from omegaconf import II
+from sacrebleu import BLEU
+
+from nat_ctc import folders
+from nat_ctc.plugin import checkpoints
+from nat_ctc.plugin.batches import FrameBatches, survey
+from nat_ctc.plugin.criterion import NatCtcCriterion
+from nat_ctc.plugin.dictionary import SubwordDictionary
+from nat_ctc.plugin.generator import CtcGenerator
+from nat_ctc.plugin.model import NatCtcModel
+from nat_ctc.training.muon import mark_hidden_matrices
+from nat_ctc.training.precision import autocast
+from nat_ctc.training.upsampling import smallest_factor
+
+logger = logging.getLogger(__name__)
+Precision: Any = ChoiceEnum(["auto", "bf16", "fp32"])
+_COUNTS, _TOTALS = ([f"_bleu_{name}_{order}" for order in range(4)] for name in ("counts", "totals"))
+_BLEU_LENGTHS = ["_bleu_sys_len", "_bleu_ref_len"]
+
+
+@dataclass
+class NatTranslationConfig(TranslationConfig):
+    precision: Precision = field(
+        default="auto", metadata={"help": "arithmetic of training: auto is bf16 where that is faster, else fp32"}
+    )
+    max_source_positions: int = field(default=4096, metadata={"help": "most tokens in a source"})
+    max_target_positions: int = field(default=4096, metadata={"help": "most tokens in a target"})
+    bf16: bool = II("common.bf16")
+    best_checkpoint_metric: str = II("checkpoint.best_checkpoint_metric")
+    maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
+
+
+def _bleu(meters: Any) -> float:
+    counts, totals, lengths = ([int(meters[key].sum) for key in keys] for keys in (_COUNTS, _TOTALS, _BLEU_LENGTHS))
+    return round(BLEU.compute_bleu(counts, totals, *lengths, smooth_method="exp").score, 2)
+
+
+@register_task("nat_translation", dataclass=NatTranslationConfig)
+class NatTranslationTask(TranslationTask):
+    """fairseq's translation task with raw text in and out, mixed precision and CTC decoding."""
+
+    cfg: NatTranslationConfig
+
+    def __init__(self, cfg: NatTranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
+        super().__init__(cfg, src_dict, tgt_dict)
+        if cfg.bf16:
+            raise ValueError("In fairseq, --bf16 switches on TPU mode. Use --precision bf16.")
+        if cfg.load_alignments:
+            raise ValueError("--load-alignments has no effect on the nat_translation task. Leave it out.")
+        if cfg.best_checkpoint_metric == "bleu":
+            if not cfg.maximize_best_checkpoint_metric:
+                raise ValueError("The best checkpoint would have the lowest BLEU. Add --maximize-best-checkpoint-metric.")
+            cfg.eval_bleu = True
+        # Taken now: generation adds words to a plain dictionary.
+        self._vocabulary = hashlib.sha256("\n".join(src_dict.symbols + tgt_dict.symbols).encode()).hexdigest()
+        self._cost: int | None = None  # of a source position in --max-tokens; None for a teacher
+        self._upsampling: int | None = None
+        self._views = 1
+        self._batched: dict[LanguagePairDataset, FrameBatches] = {}
+
+    @classmethod
+    def load_dictionary(cls, filename: str) -> Dictionary:
+        path = Path(filename)
+        if not (path.parent / folders.MANIFEST).exists():
+            return Dictionary.load(filename)
+        folders.read_manifest(path.parent, "data")
+        return SubwordDictionary(path)
+
+    def build_bpe(self, args: Any) -> Any:
+        return self._unless_built_in("--bpe", args) or super().build_bpe(args)
+
+    def build_tokenizer(self, args: Any) -> Any:
+        return self._unless_built_in("--tokenizer", args) or super().build_tokenizer(args)
+
+    def _unless_built_in(self, flag: str, args: Any) -> None:
+        if args is not None and isinstance(self.src_dict, SubwordDictionary):
+            raise ValueError(f"This data folder reads and writes raw text by itself. Leave {flag} out.")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"format": checkpoints.FORMAT, "vocabulary": self._vocabulary}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if state_dict.get("format", 0) > checkpoints.FORMAT:
+            raise ValueError("The checkpoint is from a newer nat-ctc. Upgrade nat-ctc.")
+        if state_dict.get("vocabulary", self._vocabulary) != self._vocabulary:
+            raise ValueError(
+                f"The dictionaries in {self.cfg.data} are not those that the checkpoint was trained with. "
+                "Use the data folder of its training."
+            )
+
+    def fit_upsampling(self) -> int:
+        """The smallest factor that fits nearly all training pairs."""
+        self.load_dataset(self.cfg.train_subset, combine=True)
+        return smallest_factor(*survey(self.datasets.pop(self.cfg.train_subset)))
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        if not from_checkpoint and hasattr(cfg, "restore_file") and (path := checkpoints.restored_checkpoint(cfg)):
+            state = checkpoints.read_checkpoint(path)
+            self.load_state_dict(state.get("task_state", {}))
+            if getattr(cfg, "upsampling", 0) is None:  # the weights fix it, whatever the data now is
+                cfg.upsampling = getattr(state["cfg"]["model"], "upsampling", None)
+        model = super().build_model(cfg, from_checkpoint)
+        mark_hidden_matrices(model)
+        if isinstance(model, NatCtcModel):
+            config = model.translator.config
+            self._upsampling = config.upsampling
+            self._cost = config.upsampling * (1 + config.self_conditioning * len(config.intermediate_layers))
+        return model
+
+    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        criterion = super().build_criterion(cfg, *args, **kwargs)
+        is_ctc = isinstance(criterion, NatCtcCriterion)
+        if is_ctc != (self._cost is not None):
+            raise ValueError("--criterion nat_ctc and the nat_ctc_* architectures go only with each other.")
+        self._views = 2 if is_ctc and criterion.objective.consistency_weight else 1
+        return criterion
+
+    def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
+        self._batched.pop(self.datasets.get(split), None)
+        super().load_dataset(split, epoch, combine, **kwargs)
+        if self._upsampling is not None and split == self.cfg.train_subset and self.datasets[split].tgt is not None:
+            lengths, needed = survey(self.datasets[split])
+            unaligned = int((needed > lengths * self._upsampling).sum())
+            logger.log(
+                logging.WARNING if unaligned else logging.INFO,
+                f"At --upsampling {self._upsampling}, {unaligned:,} of {len(needed):,} training pairs checked have "
+                "no alignment. Such pairs teach nothing, and the log counts them as 'unaligned'.",
+            )
+
+    def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._cost is not None:
+            batches = FrameBatches(dataset, self._cost * self._views)
+            # fairseq caches an iterator for each dataset object, so a split must keep its wrapper.
+            is_split = any(dataset is loaded for loaded in self.datasets.values())
+            dataset = self._batched.setdefault(dataset, batches) if is_split else batches
+        return super().get_batch_iterator(dataset, *args, **kwargs)
+
+    def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
+        is_ctc = [isinstance(model, NatCtcModel) for model in models]
+        if not any(is_ctc):
+            return super().build_generator(models, args, *more, **kwargs)
+        if not all(is_ctc):
+            raise ValueError("An ensemble in --path cannot mix CTC models with other kinds.")
+        if kwargs.get("prefix_allowed_tokens_fn") is not None:
+            raise ValueError("prefix_allowed_tokens_fn does not apply to a CTC model. Leave it out.")
+        return CtcGenerator(models, args, self.source_dictionary, self.target_dictionary)
+
+    def train_step(
+        self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, ignore_grad: bool = False
+    ) -> Any:
+        sample = sample | {"update": update_num, "is_dummy": ignore_grad}
+        weight = next(model.parameters())
+        if isinstance(optimizer, AMPOptimizer) or weight.dtype != torch.float32:  # --amp or --fp16
+            return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
+        model.train()
+        model.set_num_updates(update_num)
+        with autocast(str(self.cfg.precision), weight.device):
+            loss, sample_size, logging_output = criterion(model, sample)
+        optimizer.backward(loss * 0 if ignore_grad else loss)
+        return loss, sample_size, logging_output
+
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        super().optimizer_step(optimizer, model, update_num)
+        if self._cost is not None:
+            model.prior.update()
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        # The parent logs no BLEU while all output is empty, and leaves NumPy arrays in checkpoints.
+        FairseqTask.reduce_metrics(self, logging_outputs, criterion)
+        if any(_BLEU_LENGTHS[0] in log for log in logging_outputs):
+            for key in _COUNTS + _TOTALS + _BLEU_LENGTHS:
+                metrics.log_scalar(key, int(sum(log.get(key, 0) for log in logging_outputs)))
+            metrics.log_derived("bleu", _bleu)

@@ -1,0 +1,1 @@
+"""The one text pipeline: reading lines, normalising them, and subwords both ways."""

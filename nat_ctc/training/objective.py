@@ -1,0 +1,82 @@
+"""One training step of a CTC translator, with every objective as an option."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from nat_ctc.ctc.loss import Outcome, logit_outcome, projected_outcome
+from nat_ctc.ctc.problem import Problem, pose
+from nat_ctc.models.translator import CtcTranslator, Head
+from nat_ctc.text.subwords import BLANK
+from nat_ctc.training.consistency import disagreement, two_views
+from nat_ctc.training.glancing import glance
+from nat_ctc.training.prior import LabelPrior
+
+
+class Batch(NamedTuple):
+    """Right-padded sources (B, S) and targets (B, U). A dummy batch only keeps a rank in step."""
+
+    sources: Tensor
+    source_lengths: Tensor
+    targets: Tensor
+    target_lengths: Tensor
+    is_dummy: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    """What to minimise. The defaults are plain CTC on the final head; docs/training.md has each term."""
+
+    entropy_weight: float = 0.0
+    spacing: float | None = None
+    label_prior: float = 0.0
+    consistency_weight: float = 0.0
+    consistency_masking: float = 0.0
+    intermediate_weight: float = 0.0
+    glancing: float = 0.0
+
+    def __call__(self, model: CtcTranslator, prior: LabelPrior, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss, summed over the batch, and sums to log. A pair with no alignment is only counted."""
+        views = 2 if self.consistency_weight else 1
+        if views == 2:
+            repeated = (batch.source_lengths.repeat(2), batch.targets.repeat(2, 1), batch.target_lengths.repeat(2))
+            batch = Batch(two_views(batch.sources, self.consistency_masking), *repeated, batch.is_dummy)
+        source = model.encode(batch.sources, batch.source_lengths)
+        frames = model.split(source)
+        problem = pose(
+            (*frames.states.shape[:2], model.config.symbols), frames.states.device,
+            batch.targets, frames.lengths, batch.target_lengths, BLANK, self.entropy_weight, self.spacing,
+            prior.log_prior(self.label_prior) if self.label_prior else None,
+        )  # fmt: skip
+        if self.glancing and model.config.decoder_layers:
+            frames = glance(model, frames, source, problem, self.glancing)
+        *intermediate, final = model.decode(frames, source)
+        if self.label_prior or self.consistency_weight:
+            final = Head(final.hidden, model.logits(final))
+        outcome = _score(model, final, problem)
+        loss = outcome.loss
+        if intermediate and self.intermediate_weight:
+            mean = torch.stack([_score(model, head, problem).loss for head in intermediate]).mean()
+            loss = loss.lerp(mean, self.intermediate_weight)
+        loss = loss / views
+        if self.consistency_weight:
+            loss = loss + self.consistency_weight * disagreement(model.logits(final), frames.live)
+        if self.label_prior:
+            prior.observe(model.logits(final), frames.live & (not batch.is_dummy))
+        aligned = outcome.aligned
+        sums = {
+            "aligned_tokens": batch.target_lengths * aligned,
+            "aligned_frames": frames.lengths * aligned,
+            "unaligned": ~aligned,
+            "entropy": outcome.entropy,
+            "blank_frames": outcome.blank_frames,
+        }
+        return loss, {"loss": loss.detach()} | {name: values.sum().float() / views for name, values in sums.items()}
+
+
+def _score(model: CtcTranslator, head: Head, problem: Problem) -> Outcome:
+    if head.logits is not None:
+        return logit_outcome(head.logits, problem, "sum", zero_infinity=True)
+    return projected_outcome(head.hidden, model.embedding.weight, None, problem, "sum", zero_infinity=True)
