@@ -1,8 +1,9 @@
 """Folders that nat-ctc makes: marked with a kind and a format version, and never seen half-written."""
 
+import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,16 @@ def new_folder(folder: Path, kind: str, facts: dict[str, Any]) -> Iterator[Path]
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def digest(files: Iterable[Path]) -> str:
+    """A setting for `claim_folder` that changes with the files' contents, and not with their place."""
+    state = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as stream:
+            while block := stream.read(1 << 20):
+                state.update(block)
+    return state.hexdigest()
+
+
 def claim_folder(folder: Path, kind: str, settings: dict[str, Any]) -> None:
     """Start a resumable job in `folder`, or check that the job there has the same `settings`."""
     if not _occupied(folder):
@@ -100,4 +111,4 @@ def claim_folder(folder: Path, kind: str, settings: dict[str, Any]) -> None:
         raise ValueError(f"{error} Choose another --out.") from None
     for name, value in settings.items():
         if earlier.get(name) != value:
-            raise ValueError(f"{folder} holds a run whose {name} differs. Choose another --out, or delete that one.")
+            raise ValueError(f"{folder} holds a run with another setting of {name}. Choose another --out, or delete that one.")

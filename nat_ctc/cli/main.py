@@ -1,10 +1,11 @@
 """The `nat-ctc` command."""
 
+import logging
 import sys
 
 import typer
 
-from nat_ctc.cli import prepare, quickstart, user_dir
+from nat_ctc.cli import average, distill, inspect, prepare, quickstart, recipe, score, user_dir
 
 app = typer.Typer(
     help="Non-autoregressive machine translation with CTC.",
@@ -13,12 +14,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (quickstart.quickstart, prepare.prepare, user_dir.user_dir):
+for command in (quickstart.quickstart, recipe.recipe, prepare.prepare, distill.distill, average.average, score.score, inspect.inspect, user_dir.user_dir):
     app.command()(command)
 
 
 def main() -> None:
     """Bad input and failed reads or writes end with their message, not a traceback."""
+    logging.basicConfig(format="%(message)s")  # before fairseq sets a level that shows all its chatter
     try:
         app()
     except (ValueError, OSError) as error:

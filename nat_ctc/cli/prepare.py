@@ -1,7 +1,7 @@
 """`nat-ctc prepare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -18,7 +18,11 @@ def prepare(
     """Turn raw parallel text into a fairseq data folder."""
     from nat_ctc_data_prep.prepare import prepare
 
-    facts = prepare(out, (source, target), train, valid, test, vocab_size)
+    print_facts(prepare(out, (source, target), train, valid, test, vocab_size))
+
+
+def print_facts(facts: dict[str, Any]) -> None:
+    """What a new data folder holds."""
     for split, count in facts["pairs"].items():
         print(f"{split}: {count:,} pairs")
     for reason, count in facts["dropped"].items():

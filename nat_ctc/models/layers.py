@@ -32,9 +32,12 @@ def sinusoids(states: Tensor) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], 1).to(states.dtype)
 
 
-def _project(linear: nn.Linear, states: Tensor) -> Tensor:
-    """As (B * T, width): a fresh tensor, not a view, which autograd lets a kernel overwrite cheaply."""
-    return linear(states.flatten(0, 1))
+class Projection(nn.Linear):
+    """A linear layer without a bias, not even the empty slot that fairseq reports as a shared parameter."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, bias=False)
+        vars(self)["bias"] = self._parameters.pop("bias")
 
 
 class SelfAttention(nn.Module):
@@ -43,8 +46,8 @@ class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.inputs = nn.Linear(width, 3 * width, bias=False)
-        self.output = nn.Linear(width, width, bias=False)
+        self.inputs = Projection(width, 3 * width)
+        self.output = Projection(width, width)
         slopes = 2 ** -torch.linspace(0, 5, heads)[:, None]
         distances = torch.arange(-RELATIVE_REACH, RELATIVE_REACH + 1).abs()
         self.distance_bias = nn.Parameter(-slopes * distances / _BIAS_GAIN)
@@ -61,9 +64,9 @@ class CrossAttention(nn.Module):
         super().__init__()
         self.heads = heads
         self.norm = nn.LayerNorm(width)
-        self.queries = nn.Linear(width, width, bias=False)
-        self.keys_values = nn.Linear(width, 2 * width, bias=False)
-        self.output = nn.Linear(width, width, bias=False)
+        self.queries = Projection(width, width)
+        self.keys_values = Projection(width, 2 * width)
+        self.output = Projection(width, width)
 
     def forward(self, states: Tensor, source: Encoded) -> Tensor:
         queries = self.queries(self.norm(states)).unflatten(2, (self.heads, -1)).transpose(1, 2)
@@ -79,11 +82,12 @@ class FeedForward(nn.Module):
         super().__init__()
         self.dropout = dropout
         self.norm = nn.LayerNorm(width)
-        self.expand = nn.Linear(width, inner, bias=False)
-        self.output = nn.Linear(inner, width, bias=False)
+        self.expand = Projection(width, inner)
+        self.output = Projection(inner, width)
 
     def forward(self, states: Tensor) -> Tensor:
-        inner = fused.rectify_dropped(_project(self.expand, self.norm(states)), self.dropout * self.training)
+        # In two dimensions the product is not a view, so autograd lets a kernel overwrite it cheaply.
+        inner = fused.rectify_dropped(self.expand(self.norm(states).flatten(0, 1)), self.dropout * self.training)
         return self.output(inner).view_as(states)
 
 

@@ -1,14 +1,20 @@
 """The upsampling Transformer with a CTC output (Libovický and Helcl, 2018)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nat_ctc.models import fused
-from nat_ctc.models.layers import Encoded, Layer, sinusoids
+from nat_ctc.models.layers import Encoded, Layer, Projection, sinusoids
+
+SIZES: dict[str, dict[str, Any]] = {
+    "tiny": {"width": 128, "inner": 384, "heads": 4, "encoder_layers": 3, "decoder_layers": 3, "dropout": 0.05},
+    "iwslt": {"width": 256, "inner": 1024, "heads": 4, "encoder_layers": 6, "decoder_layers": 4, "dropout": 0.2},
+    "base": {"width": 512, "inner": 2048, "heads": 8, "encoder_layers": 9, "decoder_layers": 3, "dropout": 0.1},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +34,7 @@ class TranslatorConfig:
     intermediate_layers: tuple[int, ...] = ()
     self_conditioning: bool = False
     dropout: float = 0.1
+    blank_penalty: float = 0.0  # nats off each blank when searching: doubt about a word favours saying nothing
 
     def __post_init__(self) -> None:
         if self.heads < 1 or self.width % self.heads or self.width % 2:
@@ -71,7 +78,7 @@ class CtcTranslator(nn.Module):
             Layer(*shape, cross_attention=config.cross_attention) for _ in range(config.decoder_layers)
         )
         self.output_norm = nn.LayerNorm(width)
-        self.conditioner = nn.Linear(config.symbols, width, bias=False) if config.self_conditioning else None
+        self.conditioner = Projection(config.symbols, width) if config.self_conditioning else None
 
     def embed(self, symbols: Tensor) -> Tensor:
         """Target symbols as states."""
@@ -92,15 +99,16 @@ class CtcTranslator(nn.Module):
         frames = frames.to(source.states.dtype) + source.states.repeat_interleave(self.config.upsampling, 1)
         return Encoded(frames, source.lengths * self.config.upsampling)
 
-    def decode(self, frames: Encoded, source: Encoded) -> list[Head]:
-        """The intermediate heads in order, then the final one."""
+    def decode(self, frames: Encoded, source: Encoded, *, every_layer: bool = False) -> list[Head]:
+        """The intermediate heads in order, or one before `every_layer`; then the final one."""
         states, heads = frames.states, []
         if self.config.frame_positions:
             states = states + sinusoids(states)
         for depth, layer in enumerate(self.decoder):
-            if depth in self.config.intermediate_layers:
+            is_intermediate = depth in self.config.intermediate_layers
+            if is_intermediate or every_layer:
                 head = Head(self.output_norm(states))
-                if self.conditioner is not None:
+                if is_intermediate and self.conditioner is not None:
                     head = Head(head.hidden, logits := self.logits(head))
                     states = states + self.conditioner(logits.softmax(2))
                 heads.append(head)

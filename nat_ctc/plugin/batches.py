@@ -39,14 +39,19 @@ def survey(pairs: LanguagePairDataset) -> tuple[np.ndarray, np.ndarray]:
     return pairs.src_sizes[indices] + 1, np.array(needed)
 
 
-class FrameBatches(BaseWrapperDataset):
-    """Batches in which `--max-tokens` counts `cost` for each source position, and targets count nothing."""
+class Batches(BaseWrapperDataset):
+    """Batches that leave no sentence out.
 
-    def __init__(self, pairs: LanguagePairDataset, cost: int) -> None:
+    With a `cost`, `--max-tokens` counts that much for each source position, and nothing for targets.
+    """
+
+    def __init__(self, pairs: LanguagePairDataset, cost: int | None) -> None:
         super().__init__(pairs)
-        self.costs = (pairs.src_sizes.astype(np.int64) + 1) * cost
+        self.costs = None if cost is None else (pairs.src_sizes.astype(np.int64) + 1) * cost
 
     def ordered_indices(self) -> np.ndarray:
+        if self.costs is None:
+            return self.dataset.ordered_indices()
         # Not by target length too: a batch of only short or only long translations is a biased one.
         indices = np.random.permutation(len(self)) if self.dataset.shuffle else np.arange(len(self))
         return indices[np.argsort(self.costs[indices], kind="stable")]
@@ -54,6 +59,10 @@ class FrameBatches(BaseWrapperDataset):
     def filter_indices_by_size(self, indices: np.ndarray, max_sizes: Any) -> Any:
         return self.dataset.filter_indices_by_size(indices, max_sizes)
 
-    def batch_by_size(self, indices: np.ndarray, max_tokens: int | None = None, **options: Any) -> Any:
-        costs = self.costs[indices].clip(max=max_tokens)  # a sentence over the budget goes alone
-        return data_utils.batch_by_size(indices, None, costs, max_tokens=max_tokens, **options)
+    def batch_by_size(self, indices: np.ndarray, max_tokens: int | None = None, **options: Any) -> list[np.ndarray]:
+        costs = self.dataset.num_tokens_vec(indices) if self.costs is None else self.costs[indices]
+        costs = costs.astype(np.int64).clip(max=max_tokens)  # a sentence over the budget goes alone
+        batches = data_utils.batch_by_size(indices, None, costs, max_tokens=max_tokens, **options)
+        # After 0.12.2, fairseq silently drops a last batch whose size is not the required multiple.
+        rest = indices[sum(map(len, batches)) :]
+        return [*batches, rest] if len(rest) else batches

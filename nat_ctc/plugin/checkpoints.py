@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from fairseq.distributed.utils import _TensorPlaceholder
+from omegaconf import AnyNode, DictConfig, ListConfig
+from omegaconf.base import ContainerMetadata, Metadata
 
 FORMAT = 1
 
@@ -17,7 +20,10 @@ def allow_plain_types() -> None:
     numbers = (np.bool_, np.int32, np.int64, np.float32, np.float64)
     constructors = [np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0]]
     dtypes = [type(np.dtype(number)) for number in numbers]
-    torch.serialization.add_safe_globals([Namespace, defaultdict, dict, np.ndarray, np.dtype, *constructors, *dtypes])
+    arrays = [np.ndarray, np.dtype, *constructors, *dtypes]
+    # A resuming rank sends the others its state, with the configuration as OmegaConf's containers.
+    configuration = [Namespace, DictConfig, ListConfig, AnyNode, Metadata, ContainerMetadata, Any, _TensorPlaceholder]
+    torch.serialization.add_safe_globals([defaultdict, dict, list, int, *arrays, *configuration])
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -28,6 +28,7 @@ class NatCtcCriterionConfig(FairseqDataclass):
     intermediate_weight: float = _flag(0.3, "share of the loss for the model's intermediate heads, if it has any")
     glancing: float = _flag(0.5, "frames to reveal for each wrong one, at first; 0 switches glancing off")
     glancing_decay: float = _flag(0.4, "share of --glancing that has gone by --max-update")
+    ngram_weight: float = _flag(0.0, "share of the loss for n-gram matching; for fine-tuning a trained model")
     max_update: int = II("optimization.max_update")
 
 
@@ -37,7 +38,7 @@ class NatCtcCriterion(FairseqCriterion):
 
     def __init__(self, cfg: NatCtcCriterionConfig, task: Any) -> None:
         super().__init__(task)
-        for name in ("consistency_masking", "intermediate_weight", "glancing", "glancing_decay"):
+        for name in ("consistency_masking", "intermediate_weight", "glancing", "glancing_decay", "ngram_weight"):
             if not 0 <= getattr(cfg, name) <= 1:
                 raise ValueError(f"--{name.replace('_', '-')} must be from 0 to 1, not {getattr(cfg, name)}.")
         if cfg.spacing is not None and cfg.spacing < 1:

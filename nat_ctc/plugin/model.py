@@ -6,22 +6,19 @@ from typing import Any
 from fairseq.models import BaseFairseqModel, register_model, register_model_architecture
 from torch import Tensor
 
-from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
+from nat_ctc.models.translator import SIZES, CtcTranslator, TranslatorConfig
 from nat_ctc.training.objective import Batch, Objective
 from nat_ctc.training.prior import LabelPrior
 
-_SIZES = ("embed_dim", "ffn_dim", "attention_heads", "encoder_layers", "decoder_layers", "dropout")
-ARCHITECTURES = {
-    "nat_ctc_tiny": (128, 384, 4, 3, 3, 0.05),
-    "nat_ctc_iwslt": (256, 1024, 4, 6, 4, 0.2),
-    "nat_ctc_base": (512, 2048, 8, 9, 3, 0.1),
-}
+# fairseq's usual names for a `TranslatorConfig`'s sizes
+_FLAGS = {"width": "embed_dim", "inner": "ffn_dim", "heads": "attention_heads"}
 _DEFAULTS = {
     "upsampling": None,
     "cross_attention": False,
     "no_frame_positions": False,
     "intermediate_layers": None,
     "self_conditioning": False,
+    "blank_penalty": 1.0,
 }
 
 
@@ -53,6 +50,7 @@ class NatCtcModel(BaseFairseqModel):
         flag("--no-frame-positions", action="store_true", help="add no position encodings after the upsampling")
         flag("--intermediate-layers", type=layer_list, help="add CTC heads after these decoder layers, as in 1,2")
         flag("--self-conditioning", action="store_true", help="feed each intermediate head's guess to the next layer")
+        flag("--blank-penalty", type=float, help="nats off each blank when decoding, against short translations")
 
     @classmethod
     def build_model(cls, args: Namespace, task: Any) -> "NatCtcModel":
@@ -77,6 +75,7 @@ class NatCtcModel(BaseFairseqModel):
             intermediate_layers=tuple(args.intermediate_layers or middle),
             self_conditioning=args.self_conditioning,
             dropout=args.dropout,
+            blank_penalty=args.blank_penalty,
         )
         return cls(config)
 
@@ -92,5 +91,5 @@ def _register(name: str, defaults: dict[str, Any]) -> None:
             vars(args).setdefault(key, value)
 
 
-for _name, _sizes in ARCHITECTURES.items():
-    _register(_name, dict(zip(_SIZES, _sizes, strict=True)) | _DEFAULTS)
+for _name, _sizes in SIZES.items():
+    _register(f"nat_ctc_{_name}", {_FLAGS.get(key, key): value for key, value in _sizes.items()} | _DEFAULTS)

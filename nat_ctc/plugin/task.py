@@ -18,11 +18,12 @@ from sacrebleu import BLEU
 
 from nat_ctc import folders
 from nat_ctc.plugin import checkpoints
-from nat_ctc.plugin.batches import FrameBatches, survey
+from nat_ctc.plugin.batches import Batches, survey
 from nat_ctc.plugin.criterion import NatCtcCriterion
-from nat_ctc.plugin.dictionary import SubwordDictionary
+from nat_ctc.plugin.dictionary import PlainDictionary, SubwordDictionary
 from nat_ctc.plugin.generator import CtcGenerator
 from nat_ctc.plugin.model import NatCtcModel
+from nat_ctc.plugin.teacher import use_fused_dropout
 from nat_ctc.training.muon import mark_hidden_matrices
 from nat_ctc.training.precision import autocast
 from nat_ctc.training.upsampling import smallest_factor
@@ -71,13 +72,13 @@ class NatTranslationTask(TranslationTask):
         self._cost: int | None = None  # of a source position in --max-tokens; None for a teacher
         self._upsampling: int | None = None
         self._views = 1
-        self._batched: dict[LanguagePairDataset, FrameBatches] = {}
+        self._batched: dict[LanguagePairDataset, Batches] = {}
 
     @classmethod
     def load_dictionary(cls, filename: str) -> Dictionary:
         path = Path(filename)
         if not (path.parent / folders.MANIFEST).exists():
-            return Dictionary.load(filename)
+            return PlainDictionary.load(filename)
         folders.read_manifest(path.parent, "data")
         return SubwordDictionary(path)
 
@@ -120,6 +121,8 @@ class NatTranslationTask(TranslationTask):
             config = model.translator.config
             self._upsampling = config.upsampling
             self._cost = config.upsampling * (1 + config.self_conditioning * len(config.intermediate_layers))
+        elif not from_checkpoint:
+            use_fused_dropout(model)
         return model
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
@@ -143,12 +146,11 @@ class NatTranslationTask(TranslationTask):
             )
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._cost is not None:
-            batches = FrameBatches(dataset, self._cost * self._views)
-            # fairseq caches an iterator for each dataset object, so a split must keep its wrapper.
-            is_split = any(dataset is loaded for loaded in self.datasets.values())
-            dataset = self._batched.setdefault(dataset, batches) if is_split else batches
-        return super().get_batch_iterator(dataset, *args, **kwargs)
+        batches = Batches(dataset, self._cost and self._cost * self._views)
+        # fairseq caches an iterator for each dataset object, so a split must keep its wrapper.
+        if any(dataset is loaded for loaded in self.datasets.values()):
+            batches = self._batched.setdefault(dataset, batches)
+        return super().get_batch_iterator(batches, *args, **kwargs)
 
     def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
         is_ctc = [isinstance(model, NatCtcModel) for model in models]

@@ -67,6 +67,7 @@ class Decoder:
             found = find_candidates(frames, model.embedding.weight, UNK, self.beam)
             passes.append((model, frames, found.norms))
             symbols, log_probs = found.symbols.cpu().numpy(), found.log_probs.cpu().numpy()
+            log_probs[..., 0] -= model.config.blank_penalty
             for b, length in enumerate(frame_lengths.tolist()):
                 if forced[b] is None:
                     pools[b].update(dict.fromkeys(self._propose(symbols[b, :length], log_probs[b, :length])))

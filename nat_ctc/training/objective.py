@@ -12,6 +12,7 @@ from nat_ctc.models.translator import CtcTranslator, Head
 from nat_ctc.text.subwords import BLANK
 from nat_ctc.training.consistency import disagreement, two_views
 from nat_ctc.training.glancing import glance
+from nat_ctc.training.ngrams import bigram_f1
 from nat_ctc.training.prior import LabelPrior
 
 
@@ -36,6 +37,7 @@ class Objective:
     consistency_masking: float = 0.0
     intermediate_weight: float = 0.0
     glancing: float = 0.0
+    ngram_weight: float = 0.0
 
     def __call__(self, model: CtcTranslator, prior: LabelPrior, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss, summed over the batch, and sums to log. A pair with no alignment is only counted."""
@@ -53,13 +55,18 @@ class Objective:
         if self.glancing and model.config.decoder_layers:
             frames = glance(model, frames, source, problem, self.glancing)
         *intermediate, final = model.decode(frames, source)
-        if self.label_prior or self.consistency_weight:
+        if self.label_prior or self.consistency_weight or self.ngram_weight:
             final = Head(final.hidden, model.logits(final))
         outcome = _score(model, final, problem)
         loss = outcome.loss
         if intermediate and self.intermediate_weight:
             mean = torch.stack([_score(model, head, problem).loss for head in intermediate]).mean()
             loss = loss.lerp(mean, self.intermediate_weight)
+        if self.ngram_weight:
+            f1 = bigram_f1(model.logits(final), frames.live, problem.columns, batch.target_lengths)
+            # A one-token target has no bigram to learn from, and keeps a constant loss of 0.
+            mismatch = (1 - f1) * batch.target_lengths * (outcome.aligned & (batch.target_lengths > 1))
+            loss = loss.lerp(mismatch.sum(), self.ngram_weight)
         loss = loss / views
         if self.consistency_weight:
             loss = loss + self.consistency_weight * disagreement(model.logits(final), frames.live)

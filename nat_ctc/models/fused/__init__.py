@@ -34,6 +34,13 @@ def _fusable(tensor: Tensor, width: int) -> bool:
     return tensor.is_cpu and tensor.dtype in (torch.float32, torch.bfloat16) and width % LANES == 0
 
 
+def dropped(values: Tensor, rate: float) -> Tensor:
+    """`dropout(values, rate)`."""
+    if rate and _fusable(values, values.numel()):
+        return AddDropped.apply(None, values, rate)
+    return F.dropout(values, rate)
+
+
 def add_dropped(stream: Tensor, update: Tensor, rate: float) -> Tensor:
     """`stream + dropout(update, rate)`, for equal shapes."""
     if rate and _fusable(update, update.shape[-1]):

@@ -49,20 +49,20 @@ def _gate(workers, outputs, upstream, scale, out):  # type: ignore[no-untyped-de
 
 
 class AddDropped(torch.autograd.Function):
-    """See `add_dropped`."""
+    """See `add_dropped`; without a stream, `dropped`."""
 
     @staticmethod
-    def forward(ctx: Any, stream: Tensor, update: Tensor, rate: float) -> Tensor:
+    def forward(ctx: Any, stream: Tensor | None, update: Tensor, rate: float) -> Tensor:
         ctx.seed, ctx.rate, ctx.dtype = _seed(), rate, update.dtype
-        out = stream.new_empty(stream.shape)
-        _add_dropped(stream, update, ctx.seed, rate, out)
+        out = (update if stream is None else stream).new_empty(update.shape)
+        _add_dropped(update[:0] if stream is None else stream, update, ctx.seed, rate, out)
         return out
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, None]:
         out = upstream.new_empty(upstream.shape, dtype=ctx.dtype)
         _add_dropped(upstream[:0], upstream, ctx.seed, ctx.rate, out)
-        return upstream, out, None
+        return upstream if ctx.needs_input_grad[0] else None, out, None
 
 
 class RectifyDropped(torch.autograd.Function):

@@ -1,0 +1,64 @@
+"""`nat-ctc distill`: a data folder whose training targets are a teacher's translations."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from nat_ctc.folders import new_file, new_folder, read_manifest
+from nat_ctc.text.lines import normalise, read_lines, write_lines
+from nat_ctc.text.subwords import Subwords
+from nat_ctc_data_prep.binarise import binarise
+from nat_ctc_data_prep.cleaning import MOST_BYTES, REASONS, clean
+from nat_ctc_data_prep.corpus import Pair, read_pairs, write_pairs
+
+SHARD_LINES = 5000
+
+
+def _translated(lines: Iterable[str], translate: Callable[[list[str]], list[str]], shards: Path) -> Iterator[Pair]:
+    """Each line with its translation.
+
+    A shard is written whole and named by the hash of its sources, so whatever stopped a run, a
+    later one can only find translations of the very lines that it wants.
+    """
+    stream = iter(lines)
+    while sources := list(islice(stream, SHARD_LINES)):
+        shard = shards / hashlib.sha256("\n".join(sources).encode()).hexdigest()
+        if not shard.exists():
+            # Cleaning drops an empty or overlong line whatever its target, so it stands for its own.
+            wanted = [line for line in dict.fromkeys(sources) if 0 < len(line.encode()) <= MOST_BYTES]
+            found = dict(zip(wanted, translate(wanted), strict=True)) if wanted else {}
+            with new_file(shard) as path:
+                write_lines(path, (normalise(found.get(line, line)) for line in sources))
+        yield from zip(sources, read_lines(shard), strict=True)
+
+
+def distill(
+    data: Path,
+    out: Path,
+    shards: Path,
+    translate: Callable[[list[str]], list[str]],
+    mono: list[Path],
+    with_references: bool,
+    track: Callable[..., Iterable[Pair]] = lambda pairs, total: pairs,
+) -> dict[str, Any]:
+    """Write `out`, with the subwords and held-out sets of `data`. `shards` must hold only this teacher's work."""
+    manifest = read_manifest(data, "data")
+    if out.resolve() == data.resolve():
+        raise ValueError(f"Distilling into {data} would overwrite its references. Choose another --out.")
+    languages, sizes, dropped = (manifest["source"], manifest["target"]), manifest["pairs"], dict.fromkeys(REASONS, 0)
+    facts = {key: manifest[key] for key in ("source", "target", "pairs", "vocabulary")} | {"dropped": dropped}
+    files = [data / "text" / f"train.{languages[0]}", *mono]
+    total = sum(1 for path in files for _ in read_lines(path))  # which also finds a bad line before any work
+    with new_folder(out, "data", facts) as folder:
+        text = shutil.copytree(data / "text", folder / "text", ignore=shutil.ignore_patterns("train.*"))
+        held_out = {line for path in text.glob(f"*.{languages[0]}") for line in read_lines(path)}
+        pairs = track(chain.from_iterable(_translated(read_lines(path), translate, shards) for path in files), total=total)
+        references = read_pairs(data / "text" / "train", languages) if with_references else ()
+        sizes["train"] = write_pairs(text / "train", languages, clean(chain(references, pairs), held_out, dropped))
+        if not sizes["train"]:
+            raise ValueError("The teacher gave no usable translation. Check it with fairseq-generate.")
+        binarise(folder, languages, sizes, Subwords.load(data))
+    return facts

@@ -1,3 +1,0 @@
-from nat_ctc.cli.main import main
-
-main()

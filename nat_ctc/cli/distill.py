@@ -1,0 +1,37 @@
+"""`nat-ctc distill`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nat_ctc.cli.options import Mono
+from nat_ctc.cli.prepare import print_facts
+
+
+def distill(
+    data: Annotated[Path, Argument(help="A data folder from nat-ctc prepare.")],
+    teacher: Annotated[str, Option(help="A fairseq checkpoint, an ensemble as a.pt:b.pt, or a Hugging Face model.")],
+    out: Annotated[Path, Option(help="The data folder to write.")],
+    mono: Mono = None,
+    with_references: Annotated[bool, Option("--with-references", help="Keep the human translations too.")] = False,
+    beam: Annotated[int, Option(min=1, help="The teacher's beam.")] = 4,
+    teacher_data: Annotated[Path | None, Option(help="A fairseq teacher's data folder. Default: DATA.")] = None,
+    prefix: Annotated[str | None, Option(help="A Hugging Face teacher's prompt. Default: its own.")] = None,
+    shards: Annotated[Path | None, Option(help="Where finished translations are kept. Default: OUT.shards.")] = None,
+) -> None:
+    """Translate the training sources with a teacher, for a student to learn from. Run it again to resume."""
+    from nat_ctc.folders import claim_folder, digest, read_manifest
+    from nat_ctc.progress import track
+    from nat_ctc.teachers import checkpoints_of, load_teacher
+    from nat_ctc_data_prep.distill import distill
+
+    manifest = read_manifest(data, "data")
+    languages = manifest["source"], manifest["target"]
+    translate = load_teacher(teacher, teacher_data or data, languages, beam, prefix)
+    weights = checkpoints_of(teacher) or sorted(path for path in Path(teacher).glob("*") if path.is_file())
+    settings = {"teacher": digest(weights) if weights else teacher, "beam": beam, "prefix": prefix, "pair": [*languages]}
+    shards = shards or Path(f"{out.resolve()}.shards")
+    claim_folder(shards, "distillation", settings)
+    print_facts(distill(data, out, shards, translate, mono or [], with_references, partial(track, unit="lines")))

@@ -1,0 +1,36 @@
+"""`nat-ctc inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nat_ctc.cli.options import Data
+
+
+def inspect(
+    checkpoint: Annotated[Path, Argument(help="A nat_ctc_* checkpoint.")],
+    sentence: Annotated[str, Argument(help="One source sentence, as raw text.")],
+    data: Data,
+    out: Annotated[Path, Option(help="The picture to write: .png, .svg or .pdf.")] = Path("inspect.png"),
+    reference: Annotated[str | None, Option(help="Align this translation in place of the model's own.")] = None,
+) -> None:
+    """Draw a sentence's frame posteriors, its alignment lattice and each layer's guess."""
+    if out.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--out must end in .png, .svg or .pdf, not {out.name}.")
+    from nat_ctc.folders import new_file
+    from nat_ctc.inspection.figure import draw
+    from nat_ctc.inspection.findings import examine
+    from nat_ctc.plugin.pretrained import load_hub
+    from nat_ctc.text.lines import normalise
+
+    hub = load_hub([checkpoint], data)
+    if not hasattr(hub.models[0], "translator"):
+        raise ValueError(f"{checkpoint} is not a CTC model, so it has no frames to draw.")
+    subwords = hub.tgt_dict.subwords
+    source, target = subwords.encode([normalise(sentence), normalise(reference or "")])
+    found = examine(hub.models[0].translator, source, None if reference is None else target)
+    with new_file(out) as path:
+        draw(found, subwords, path, out.suffix[1:].lower())
+    print(subwords.decode(found.translation))
+    print(f"log p {found.log_likelihood:.2f}, path entropy {found.entropy:.2f} nats; drawn in {out}")

@@ -1,0 +1,14 @@
+"""Options that several subcommands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+CORPUS_HELP = "multi30k, which is downloaded, or a folder with train, valid and test files for each language."
+Source = Annotated[
+    str | None, Option("--source-lang", "-s", help="Source language. Default: en for en-de, else the one that is not en.")
+]
+Target = Annotated[str | None, Option("--target-lang", "-t", help="Target language. Default: the other one.")]
+Data = Annotated[Path, Option(help="The data folder of the training.")]
+Mono = Annotated[list[Path] | None, Option(help="Further source-language text for the teacher. May be repeated.")]

@@ -1,0 +1,1 @@
+"""`nat-ctc inspect`: what a CTC model does with one sentence."""

@@ -1,0 +1,83 @@
+"""Draw `Findings` as three panels that share the frames as their horizontal axis."""
+
+import math
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+
+import matplotlib
+import matplotlib_fontja  # noqa: F401  (registers a Japanese font)
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nat_ctc.inspection.findings import Findings
+from nat_ctc.text.subwords import BLANK, Subwords
+
+_FONTS = ("DejaVu Sans", "IPAexGothic", "Noto Sans CJK SC", "Noto Sans CJK KR", "Arial Unicode MS")
+_CELL = 0.2  # inches
+_RIVALS = 8  # the most symbols outside the target to show
+_GUESS_ROWS = 4.5  # cells that a guess needs to be spelt upright
+Spell = Callable[[int], str]
+
+
+def _heat(axes: Axes, values: np.ndarray, rows: list[str], title: str) -> None:
+    axes.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set_title(title, loc="left", fontweight="bold")
+
+
+def _shown_symbols(found: Findings) -> list[int]:
+    peaks, said = found.posteriors.max(0), [BLANK, *found.target]
+    rivals = [symbol for symbol in np.argsort(-peaks).tolist() if symbol not in said and peaks[symbol] > 0.05]
+    return [*dict.fromkeys(said), *rivals[:_RIVALS]]
+
+
+def _lattice(axes: Axes, found: Findings, spell: Spell) -> None:
+    entropy = f"entropy {found.entropy:.2f} nats, as of {math.exp(found.entropy):,.3g} equally likely paths"
+    title = f"Alignment lattice: log p {found.log_likelihood:.2f}, {entropy}. Dots: the best path"
+    _heat(axes, found.occupancy.T, [spell(symbol) for symbol in (BLANK, *found.target)], title)
+    axes.plot(found.viterbi, "o", color="darkorange", markersize=3)
+
+
+def _layers(axes: Axes, found: Findings, spell: Spell) -> None:
+    depths = range(len(found.guesses))
+    rows = [(f"layer {depth}" if depth else "split") + "\n(no head)" * (depth not in found.trained_depths) for depth in depths]
+    title = "Each layer's guess, shaded by confidence. Red: changed from the layer before"
+    _heat(axes, 0.45 * found.confidences, rows, title)
+    for (depth, frame), symbol in np.ndenumerate(found.guesses):
+        colour = "firebrick" if depth and symbol != found.guesses[depth - 1, frame] else "black"
+        text = "·" if symbol == BLANK else spell(int(symbol))
+        axes.text(frame, depth, text, rotation=90, ha="center", va="center", color=colour, clip_on=True)
+
+
+def draw(found: Findings, subwords: Subwords, out: Path, file_format: str) -> None:
+    """Write the picture in one of matplotlib's formats."""
+
+    def spell(symbol: int) -> str:
+        return "blank" if symbol == BLANK else subwords.piece(symbol).replace("\u2581", "_")
+
+    installed, symbols, frames = font_manager.get_font_names(), _shown_symbols(found), len(found.posteriors)
+    style = {"font.family": [name for name in _FONTS if name in installed], "font.size": 8, "text.parse_math": False}
+    with matplotlib.rc_context(style):
+        heights = [len(symbols), len(found.target) + 1, _GUESS_ROWS * len(found.guesses)]
+        width = max(frames * _CELL + 1.5, 9)
+        figure = Figure(figsize=(width, sum(heights) * _CELL + 4), layout="constrained")
+        panels = figure.subplots(3, height_ratios=heights)
+        _heat(panels[0], found.posteriors[:, symbols].T, [spell(symbol) for symbol in symbols], "Frame posteriors")
+        _lattice(panels[1], found, spell)
+        _layers(panels[2], found, spell)
+        factor, names = frames // len(found.source), ["<s>", *map(spell, found.source[1:])]
+        for axes in panels:
+            axes.set_xticks(np.arange(len(names)) * factor + (factor - 1) / 2, names, rotation=45, ha="right", rotation_mode="anchor")
+            axes.set_xticks(np.arange(0, frames, factor) - 0.5, minor=True)
+            axes.grid(which="minor", axis="x", color="0.85", linewidth=0.5)
+            axes.tick_params(which="minor", length=0)
+        figure.colorbar(panels[0].images[0], ax=panels[:2], label="probability", shrink=0.4, pad=0.01)
+        texts = {"Source": found.source, "Translation": found.translation}
+        if found.target != found.translation:
+            texts["Reference"] = found.target
+        lines = (textwrap.fill(f"{name}: {subwords.decode(ids)}", int(width * 10)) for name, ids in texts.items())
+        figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=10)
+        figure.savefig(out, format=file_format, dpi=110)

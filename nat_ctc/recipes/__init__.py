@@ -1,0 +1,1 @@
+"""Resumable chains of the stock commands, from raw text to a score."""

@@ -1,0 +1,108 @@
+"""Show a command as a person would type it, then run it in this environment."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+
+
+from nat_ctc.folders import new_file
+from nat_ctc.progress import console, progress
+from nat_ctc.text.lines import write_lines
+
+Word = str | int | float | Path
+GREEDY_VALIDATION = '--eval-bleu-args {"beam":1}'
+
+
+def user_dir() -> Path:
+    """The folder for fairseq's --user-dir, found without importing it, which would import fairseq."""
+    spec = find_spec("nat_ctc_user_dir")
+    if spec is None or spec.origin is None:
+        raise FileNotFoundError("nat-ctc is not installed. In its checkout, run: pip install -e .")
+    return Path(spec.origin).parent
+
+
+def run(*command: Word, log: Path) -> Iterator[str]:
+    """The lines that a console script prints, to either stream. They are also appended to `log`."""
+    words = [str(word) for word in command]
+    console.print(f"\n$ {shlex.join(words)}", style="bold")
+    [script, *_] = entry_points(group="console_scripts", name=words[0])
+    call = f"import sys, {script.module} as module; sys.exit(module.{script.attr}())"
+    last: deque[str] = deque(maxlen=1)
+    with (
+        log.open("ab", buffering=0) as record,
+        subprocess.Popen(
+            [sys.executable, "-u", "-X", "utf8", "-c", call, *words[1:]], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as process,
+    ):
+        try:
+            for line in process.stdout or ():
+                record.write(line)
+                last.append(line.decode(errors="replace").removesuffix("\n"))
+                yield last[0]
+        except BaseException:
+            process.terminate()
+            raise
+    if process.returncode:
+        raise ChildProcessError(f"{words[0]} failed with status {process.returncode}; see {log}. {''.join(last)}")
+
+
+def show(*command: Word, log: Path) -> None:
+    """Run a command whose output is progress."""
+    for line in run(*command, log=log):
+        console.print(line)
+
+
+def _task(data: Path) -> list[Word]:
+    return [data, "--user-dir", user_dir(), "--task", "nat_translation"]
+
+
+def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Path:
+    """Train or resume in `folder`, with a linear decay over `updates`. Returns the best checkpoint by BLEU."""
+    model = folder / "checkpoint_best.pt"
+    if (finished := folder / "finished").exists():
+        return model
+    folder.mkdir(exist_ok=True)
+    interval = max(updates // 4, 1)
+    common = f"""--optimizer nat_muon --clip-norm 1 --lr-scheduler polynomial_decay --warmup-updates {min(updates // 20, 100)}
+        --max-update {updates} --total-num-update {updates} --best-checkpoint-metric bleu --maximize-best-checkpoint-metric
+        --save-interval-updates {min(interval, 2000)} --keep-interval-updates 1 --validate-interval 1000
+        --no-epoch-checkpoints --num-workers 0 --log-format json --log-interval {min(interval, 20)}"""
+    places = "--save-dir", folder, "--tensorboard-logdir", folder / "tensorboard"
+    with progress(updates, "updates") as update:
+        for line in run("fairseq-train", *_task(data), *flags.split(), *common.split(), *more, *places, log=folder / "log"):
+            if found := re.search(r"\| (train_inner|valid) \| (\{.*)", line):
+                stats = {key.removeprefix("valid_"): value for key, value in json.loads(found[2]).items()}
+                done = int(stats["num_updates"])
+                if found[1] == "valid":
+                    console.print(f"update {done}: validation loss {stats['loss']}, BLEU {stats['bleu']}")
+                else:
+                    update(min(done, updates), f", loss {stats['loss']}")
+            elif "| WARNING | nat_ctc" in line:
+                console.print(line.rpartition("| ")[2])
+    finished.touch()
+    return model
+
+
+def generate(data: Path, model: Path | str, split: str, out: Path, *flags: Word) -> list[str]:
+    """Translate a split into `out`, as plain text in the sources' order."""
+    command = "fairseq-generate", *_task(data), "--path", model, "--gen-subset", split, *flags
+    lines = run(*command, log=out.with_suffix(".log"))
+    by_number = {int(found[1]): found[2] for line in lines if (found := re.match(r"D-(\d+)\t[^\t]*\t(.*)", line))}
+    translations = [by_number[number] for number in range(len(by_number))]
+    with new_file(out) as path:
+        write_lines(path, translations)
+    return translations
+
+
+def keep(checkpoint: Path, model: Path) -> None:
+    """Copy a run's result to where users are told to find it."""
+    with new_file(model) as path:
+        shutil.copyfile(checkpoint, path)

@@ -1,0 +1,55 @@
+"""The settings of `nat-ctc recipe`. Batch sizes are for one process."""
+
+from typing import NamedTuple
+
+
+class Stage(NamedTuple):
+    """Flags of fairseq-train, and how long to train."""
+
+    flags: str
+    updates: int
+
+
+class Preset(NamedTuple):
+    """The fine-tuning's flags come after the student's, and so override them."""
+
+    vocabulary: int
+    teacher: Stage
+    student: Stage
+    fine_tuning: Stage
+
+
+def transformer(encoder_layers: int, decoder_layers: int, width: int, inner: int, heads: int) -> str:
+    """The flags of a stock pre-norm Transformer and its criterion."""
+    sides = (
+        f"--{side}-layers {layers} --{side}-embed-dim {width} --{side}-ffn-embed-dim {inner} "
+        f"--{side}-attention-heads {heads} --{side}-normalize-before"
+        for side, layers in (("encoder", encoder_layers), ("decoder", decoder_layers))
+    )
+    return (
+        f"--arch transformer {' '.join(sides)} --share-all-embeddings "
+        """--criterion label_smoothed_cross_entropy --label-smoothing 0.1 """
+        """--eval-bleu-args {"beam":1,"max_len_a":2,"max_len_b":10}"""
+    )
+
+
+PRESETS = {
+    "multi30k": Preset(
+        3000,
+        Stage(f"{transformer(4, 3, 128, 384, 4)} --dropout 0.2 --lr 0.006 --max-tokens 2400", 5500),
+        Stage("--arch nat_ctc_tiny --lr 0.006 --max-tokens 3600", 6000),
+        Stage("--ngram-weight 1 --blank-penalty 0 --lr 0.0005", 300),
+    ),
+    "iwslt14": Preset(
+        10_000,
+        Stage(f"{transformer(6, 6, 512, 1024, 4)} --dropout 0.3 --lr 0.002 --max-tokens 8000", 25_000),
+        Stage("--arch nat_ctc_iwslt --lr 0.003 --max-tokens 24000", 60_000),
+        Stage("--ngram-weight 1 --blank-penalty 0 --lr 0.0002", 2000),
+    ),
+    "wmt14": Preset(
+        32_000,
+        Stage(f"{transformer(6, 6, 512, 2048, 8)} --dropout 0.1 --lr 0.001 --max-tokens 16000 --update-freq 2", 100_000),
+        Stage("--arch nat_ctc_base --lr 0.001 --max-tokens 48000 --update-freq 4", 150_000),
+        Stage("--ngram-weight 1 --blank-penalty 0 --lr 0.0001 --max-tokens 12000 --update-freq 16", 5000),
+    ),
+}

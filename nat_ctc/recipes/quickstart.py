@@ -1,0 +1,30 @@
+"""`nat-ctc quickstart`: a small model in minutes."""
+
+from pathlib import Path
+
+from nat_ctc.recipes import commands, corpora
+from nat_ctc.text.lines import read_lines
+from nat_ctc.text.scores import tokenizer_for
+
+FLAGS = f"--arch nat_ctc_tiny --criterion nat_ctc --lr 0.007 --max-tokens 2400 {commands.GREEDY_VALIDATION}"
+VOCABULARY, SYNTHETIC_VOCABULARY = 3000, 550
+UPDATES, SYNTHETIC_UPDATES = 3000, 500
+
+
+def quickstart(name: str | None, out: Path, source: str | None, target: str | None, updates: int | None) -> None:
+    """Leave out/data, out/model.pt and out/test.hyp. Running it again resumes."""
+    updates = updates or (UPDATES if name else SYNTHETIC_UPDATES)
+    corpus = corpora.obtain(name, out, "quickstart", source, target, updates=updates)
+    data, model, hypotheses = out / "data", out / "model.pt", out / "test.hyp"
+    corpus.prepare(data, "--vocab-size", VOCABULARY if name else SYNTHETIC_VOCABULARY)
+    if not model.exists():
+        commands.keep(commands.train(data, out / "checkpoints", FLAGS, updates), model)
+    translations = commands.generate(data, model, "test", hypotheses, "--beam", 1)
+    sources, references = (data / "text" / f"test.{language}" for language in corpus.languages)
+    for _, *sample in zip(range(3), read_lines(sources), translations, read_lines(references), strict=False):
+        print("\nsource       {}\ntranslation  {}\nreference    {}".format(*sample), flush=True)
+    options = "--tokenize", tokenizer_for(corpus.languages[1]), "--format", "text", "--width", 2
+    for line in commands.run("sacrebleu", references, "-i", hypotheses, *options, log=hypotheses.with_suffix(".log")):
+        print(line)
+    if name is None:
+        print("That score is on synthetic text. For real text, run: nat-ctc quickstart multi30k")

@@ -1,0 +1,27 @@
+"""Autoregressive translators that turn lines into lines, through CTranslate2 where it can run them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+Translate = Callable[[list[str]], list[str]]
+
+
+def checkpoints_of(teacher: str) -> list[Path]:
+    """The files of a fairseq teacher or ensemble; none if `teacher` names a Hugging Face model."""
+    paths = [Path(part) for part in teacher.split(":")]
+    return paths if len(paths) > 1 or paths[0].suffix == ".pt" or paths[0].is_file() else []
+
+
+def load_teacher(teacher: str, data: Path, languages: tuple[str, str], beam: int, prefix: str | None) -> Translate:
+    """`data` is the data folder of a fairseq teacher. `prefix` is the prompt of a Hugging Face one."""
+    if paths := checkpoints_of(teacher):
+        if prefix is not None:
+            raise ValueError("--prefix is for Hugging Face teachers. Leave it out.")
+        from nat_ctc.teachers.checkpoint import checkpoint_teacher
+
+        return checkpoint_teacher(paths, data, languages, beam)
+    try:
+        from nat_ctc.teachers.hugging_face import hugging_face_teacher
+    except ModuleNotFoundError as error:
+        raise ValueError(f"A Hugging Face teacher needs {error.name}. Run: pip install transformers") from None
+    return hugging_face_teacher(teacher, languages, beam, prefix)

@@ -1,0 +1,32 @@
+"""A fairseq checkpoint, or an ensemble of them, as a teacher."""
+
+from pathlib import Path
+
+import torch
+from ctranslate2.converters import FairseqConverter
+
+from nat_ctc.plugin.model import NatCtcModel
+from nat_ctc.plugin.pretrained import load_hub
+from nat_ctc.teachers import Translate, engine
+from nat_ctc.text.subwords import Subwords
+
+
+def checkpoint_teacher(paths: list[Path], data: Path, languages: tuple[str, str], beam: int) -> Translate:
+    """`data` is the folder that the checkpoints were trained on."""
+    hub = load_hub(paths, data, max_tokens=engine.BATCH_TOKENS, batch_size=None)
+    if (trained := (hub.task.cfg.source_lang, hub.task.cfg.target_lang)) != languages:
+        raise ValueError(f"The teacher translates {'-'.join(trained)}, but the data is {'-'.join(languages)}.")
+    if any(isinstance(model, NatCtcModel) for model in hub.models):
+        raise ValueError("The teacher is itself a CTC model. Distil from an autoregressive one.")
+    converted = engine.convert(FairseqConverter(str(paths[0]), str(data)), beam) if len(paths) == 1 else None
+    if converted is None:
+        hub.to("cuda" if torch.cuda.is_available() else "cpu")
+        least = engine.longest_translation(0)
+        return lambda lines: hub.translate(lines, beam, max_len_a=engine.longest_translation(1) - least, max_len_b=least)
+    subwords, dictionary = Subwords.load(data), hub.tgt_dict
+
+    def translate(lines: list[str]) -> list[str]:
+        results = converted([[subwords.piece(symbol) for symbol in ids] for ids in subwords.encode(lines)])
+        return [subwords.decode([dictionary.index(piece) for piece in pieces]) for pieces in results]
+
+    return translate

@@ -1,0 +1,45 @@
+"""Run a converted model in CTranslate2, at its best settings for throughput."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+import ctranslate2
+import torch
+
+Pieces = list[list[str]]
+BATCH_TOKENS = 2048
+
+
+def longest_translation(source_tokens: int) -> int:
+    """Where to stop a teacher that repeats itself."""
+    return 3 * source_tokens + 20
+
+
+def convert(converter: Any, beam: int) -> Callable[[Pieces], Pieces] | None:
+    """A function from pieces to pieces, or None if CTranslate2 does not know the architecture."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            converter.convert(folder, force=True)
+        except ValueError as error:
+            logging.getLogger(__name__).warning("CTranslate2 cannot run this teacher, so it will be slower: %s", error)
+            return None
+        # One thread a worker and a worker a core is several times as fast as the reverse.
+        workers = 1 if ctranslate2.get_cuda_device_count() else torch.get_num_threads()
+        engine = ctranslate2.Translator(folder, "auto", compute_type="auto", inter_threads=workers, intra_threads=1)
+
+    def translate(sources: Pieces) -> Pieces:
+        pending = {}
+        by_length = sorted(range(len(sources)), key=lambda index: len(sources[index]))
+        for length, group in groupby(by_length, lambda index: len(sources[index])):
+            indices = list(group)
+            results = engine.translate_batch(
+                [sources[index] for index in indices], beam_size=beam, max_batch_size=BATCH_TOKENS, batch_type="tokens",
+                max_input_length=0, max_decoding_length=longest_translation(length), asynchronous=True,
+            )  # fmt: skip
+            pending.update(zip(indices, results, strict=True))
+        return [pending[index].result().hypotheses[0] for index in range(len(sources))]
+
+    return translate

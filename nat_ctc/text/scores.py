@@ -1,0 +1,44 @@
+"""Score translations: cased sacreBLEU and chrF, and BLEU as papers on tokenised corpora report it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from sacrebleu import BLEU, CHRF
+
+_UNSPACED = {"zh": "zh", "ja": "char", "th": "char", "km": "char", "lo": "char", "my": "char"}
+
+
+def tokenizer_for(language: str) -> str:
+    """sacreBLEU's tokenizer for a target language."""
+    return _UNSPACED.get(language.split("_")[0], "13a")
+
+
+def lowercase_tokenise(lines: Sequence[str], language: str) -> list[str]:
+    """Multi30k's own preprocessing: lowercase, then Moses' punctuation normaliser and tokenizer."""
+    from sacremoses import MosesPunctNormalizer, MosesTokenizer  # slow to import
+
+    normaliser, tokenizer = MosesPunctNormalizer(language), MosesTokenizer(language)
+    return [tokenizer.tokenize(normaliser.normalize(line.lower()), return_str=True) for line in lines]
+
+
+def repeated_words(lines: Sequence[str]) -> float:
+    """The percentage of words that repeat the word before them: the stutter of one-pass models."""
+    words = [line.split() for line in lines]
+    return 100 * sum(a == b for line in words for a, b in pairwise(line)) / max(sum(map(len, words)), 1)
+
+
+def report(hypotheses: Sequence[str], references: Sequence[str], language: str) -> list[str]:
+    """One line for each measure, with its signature."""
+    if len(hypotheses) != len(references) or not references:
+        raise ValueError(f"There are {len(hypotheses):,} translations for {len(references):,} references.")
+    tokenised = [lowercase_tokenise(lines, language) for lines in (hypotheses, references)]
+    measures = [
+        ("cased", BLEU(tokenize=tokenizer_for(language)), hypotheses, references),
+        ("cased", CHRF(), hypotheses, references),
+        ("lowercased and tokenised", BLEU(tokenize="none", force=True), *tokenised),
+    ]
+    lines = []
+    for label, metric, found, expected in measures:
+        score = metric.corpus_score(found, [expected])
+        lines.append(f"{score.name} {score.score:.2f} {label}  {metric.get_signature()}")
+    return [*lines, f"repeated words {repeated_words(hypotheses):.2f}%"]

@@ -1,0 +1,121 @@
+"""Time the losses, forward and backward, beside log_softmax + F.ctc_loss."""
+
+import argparse
+import multiprocessing
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from timing import machine, print_row, side_by_side
+from torch import Tensor
+
+from nat_ctc import ctc_loss, linear_ctc_loss
+
+# (B, T, U, V), from one sentence to 32,000 frames
+LARGE_V = [(1, 50, 22, 4000), (1, 50, 22, 32_000), (16, 60, 25, 8000), (64, 40, 17, 4000), (40, 100, 40, 32_000)]
+LARGE_V += [(500, 64, 27, 4000)]
+SPEECH = [(1, 500, 90, 29), (8, 750, 150, 48), (32, 500, 100, 96), (32, 1000, 200, 29)]
+# (B, T, U, V, D)
+LINEAR = [(1, 50, 22, 4000, 256), (64, 40, 17, 4000, 256), (16, 60, 25, 32_000, 512), (500, 64, 27, 4000, 256)]
+MEMORY = (80, 100, 40, 32_000, 512)
+
+
+def labels(batch: int, frames: int, most: int, symbols: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """No frame is padding, which would favour us and rule out cuDNN."""
+    lengths = torch.randint(most * 3 // 4, most + 1, (batch,))
+    return torch.randint(1, symbols, (batch, most), device=device), torch.full((batch,), frames), lengths
+
+
+def stock(time_major: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor) -> Tensor:
+    return F.ctc_loss(time_major.log_softmax(2, dtype=torch.float32), targets, frames, lengths, reduction="sum")
+
+
+def stock_calls(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor) -> dict[str, Callable[[], object]]:
+    """torch gets its own layout, and on a GPU also the form of targets that selects cuDNN."""
+    time_major = logits.detach().transpose(0, 1).contiguous().requires_grad_()
+    forms = {"torch": (targets, frames, lengths)}
+    if logits.is_cuda:
+        flat = torch.cat([row[:length] for row, length in zip(targets.cpu(), lengths, strict=True)])
+        forms["cuDNN"] = flat.int(), frames.int(), lengths.int()
+    return {name: partial(backward, stock, [time_major], *form) for name, form in forms.items()}
+
+
+def backward(loss: Callable[..., Tensor], inputs: list[Tensor], *rest: Tensor, **options: float) -> object:
+    return torch.autograd.grad(loss(*inputs, *rest, **options), inputs)
+
+
+def unfused(hidden: Tensor, weight: Tensor, *rest: Tensor) -> Tensor:
+    return stock(F.linear(hidden.transpose(0, 1), weight), *rest)
+
+
+def projection(shape: tuple[int, ...], device: torch.device, dtype: torch.dtype) -> list[Tensor]:
+    batch, frames, _, symbols, width = shape
+    tensors = torch.randn(batch, frames, width), torch.randn(symbols, width) * width**-0.5
+    return [tensor.to(device, dtype).requires_grad_() for tensor in tensors]
+
+
+def time_logits(device: torch.device, dtype: torch.dtype) -> None:
+    print_row("B, T, U, V", "torch, ms", "Ours, ms", "Speed-up", "With entropy", "With spacing 1.5", header=True)
+    for shape in LARGE_V + SPEECH:
+        logits = torch.randn(shape[0], shape[1], shape[3], device=device, dtype=dtype, requires_grad=True)
+        rest = labels(*shape, device)
+        theirs, ours = stock_calls(logits, *rest), partial(backward, ctc_loss, [logits], *rest)
+        options = {"plain": {}, "entropy": {"entropy_weight": 0.2}, "spacing": {"spacing": 1.5}}
+        ms = side_by_side(theirs | {name: partial(ours, **option) for name, option in options.items()})
+        best, plain = min(ms[name] for name in theirs), ms["plain"]
+        ratios = (f"{ms[name] / plain:.2f} of ours" for name in ("entropy", "spacing"))
+        print_row(", ".join(map(str, shape)), f"{best:.2f}", f"{plain:.2f}", f"{best / plain:.1f}x", *ratios)
+
+
+def three_products(hidden: Tensor, weight: Tensor, outputs: list[Tensor]) -> None:
+    torch.mm(hidden, weight.T, out=outputs[0])
+    torch.mm(outputs[0], weight, out=outputs[1])
+    torch.mm(outputs[0].T, hidden, out=outputs[2])
+
+
+def time_projection(device: torch.device, dtype: torch.dtype) -> None:
+    print_row("B, T, U, V, D", "Unfused, ms", "Three products, ms", "Ours, ms", "Speed-up", "Of the products", header=True)
+    for shape in LINEAR:
+        inputs, rest = projection(shape, device, dtype), labels(*shape[:4], device)
+        hidden, weight = inputs[0].detach().flatten(0, 1), inputs[1].detach()
+        outputs = [hidden.new_empty(len(hidden), len(weight)), torch.empty_like(hidden), torch.empty_like(weight)]
+        calls = {"unfused": partial(backward, unfused, inputs, *rest), "floor": partial(three_products, hidden, weight, outputs)}
+        theirs, floor, ours = side_by_side(calls | {"ours": partial(backward, linear_ctc_loss, inputs, *rest)}).values()
+        times = (f"{ms:.1f}" for ms in (theirs, floor, ours))
+        print_row(", ".join(map(str, shape)), *times, f"{theirs / ours:.1f}x", f"{ours / floor:.2f}")
+
+
+def peak_megabytes(loss: Callable[..., Tensor], device: torch.device, dtype: torch.dtype) -> float:
+    """What one call adds to the process, gradients included. On a CPU it reads Linux's /proc."""
+
+    def resident(key: str) -> int:
+        return 1024 * int(re.findall(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+    backward(loss, projection((2, 9, 3, 40, 8), device, dtype), *labels(2, 9, 3, 40, device))
+    inputs, rest = projection(MEMORY, device, dtype), labels(*MEMORY[:4], device)
+    on_gpu = device.type == "cuda"
+    before = torch.cuda.memory_allocated() if on_gpu else resident("VmRSS")
+    backward(loss, inputs, *rest)
+    return ((torch.cuda.max_memory_allocated() if on_gpu else resident("VmHWM")) - before) / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
+    arguments = parser.parse_args()
+    device, dtype = arguments.device, getattr(torch, arguments.dtype)
+    print(f"{machine(device)}, {arguments.dtype}")
+    torch.manual_seed(0)
+    time_logits(device, dtype)
+    time_projection(device, dtype)
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
+        theirs, ours = (fresh.apply(peak_megabytes, (loss, device, dtype)) for loss in (unfused, linear_ctc_loss))
+    print(f"\nPeak memory at {MEMORY}: unfused {theirs:.0f} MB, ours {ours:.0f} MB, 1/{theirs / ours:.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+
+
+import re
+import shlex
+
+import pytest
+from fairseq import options
+from typer.testing import CliRunner
+
+from nat_ctc.cli.main import app
+from nat_ctc.folders import read_manifest
+from nat_ctc.plugin.checkpoints import read_checkpoint
+from nat_ctc.recipes import commands, presets
+from nat_ctc.recipes.presets import Preset, Stage
+from nat_ctc.text.lines import write_lines
+from nat_ctc_data_prep import grammar
+from tests.fairseq_tools import QUICK, fairseq
+
+
+def in_process(*command, log):
+    tool, *words = map(str, command)
+    if tool == "nat-ctc":
+        return CliRunner().invoke(app, words, catch_exceptions=False).stdout.splitlines()
+    return fairseq(tool.removeprefix("fairseq-"), shlex.join(words)).splitlines()
+
+
+def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
+    grammar.write_corpus(tmp_path / "corpus", train=200, held_out=8)
+    write_lines(tmp_path / "mono.en", ["A cat sees a cat today."])
+    teacher = Stage(f"{presets.transformer(1, 1, 32, 32, 2)} --lr 0.02 --max-tokens 800", 8)
+    monkeypatch.setitem(presets.PRESETS, "multi30k", Preset(400, teacher, Stage(QUICK, 2), Stage("--ngram-weight 1", 1)))
+    tools = []
+    monkeypatch.setattr(commands, "run", lambda *command, log: tools.append(command[:2]) or in_process(*command, log=log))
+    out = tmp_path / "run"
+    arguments = "nat-ctc", "recipe", tmp_path / "corpus", "--out", out, "--mono", tmp_path / "mono.en"
+    first = in_process(*arguments, log=None)
+    assert len(re.findall(r"BLEU [\d.]+ (cased|lowercased)", "\n".join(first))) == 4
+    manifest = read_manifest(out / "distilled", "data")
+    assert manifest["pairs"]["train"] + sum(manifest["dropped"].values()) == 2 * 200 + 1
+    assert read_checkpoint(out / "model.pt")["cfg"]["criterion"]["ngram_weight"] == 1
+    tools.clear()
+    assert in_process(*arguments, log=None) == first
+    assert [tool for tool, _ in tools] == ["fairseq-generate", "nat-ctc"] * 2
+
+
+@pytest.mark.parametrize("preset", presets.PRESETS.values(), ids=presets.PRESETS)
+def test_the_presets_flags_exist(preset):
+    student = f"--criterion nat_ctc {preset.student.flags} {preset.fine_tuning.flags}"
+    for flags in (preset.teacher.flags, student):
+        words = ["data", "--task", "nat_translation", *flags.split()]
+        assert options.parse_args_and_arch(options.get_training_parser(), words).max_tokens > 0

@@ -1,0 +1,18 @@
+import pytest
+import torch
+
+from nat_ctc.ctc import operators
+
+
+@pytest.fixture(params=["numba", "triton"])
+def device(request, monkeypatch):
+    """Each test body runs on both backends: Triton's on a GPU if there is one, else in its interpreter."""
+    if request.param == "numba":
+        return torch.device("cpu")
+    pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    from nat_ctc.ctc import cuda
+
+    monkeypatch.setattr(operators, "backend", lambda _: cuda)
+    return torch.device("cpu")

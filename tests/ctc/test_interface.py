@@ -1,0 +1,170 @@
+"""Errors, autocast, torch.compile, threads and caching."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from nat_ctc import ctc_loss, linear_ctc_loss
+from nat_ctc.ctc import operators
+
+GOOD = {
+    "logits": torch.zeros(2, 5, 4),
+    "targets": torch.tensor([[1, 2], [3, 99]]),
+    "frame_lengths": [5, 4],
+    "target_lengths": [2, 1],
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"logits": torch.zeros(5, 4)}, r"logits must have shape \(B, T, V\), not \(5, 4\)"),
+        ({"logits": torch.zeros(2, 5, 4, dtype=torch.int64)}, "logits must be floating point"),
+        ({"logits": torch.zeros(5, 2, 4)}, r"targets must have shape \(B, U\) with B=5"),
+        ({"logits": torch.zeros(2, 5, 4, device="meta")}, "not on meta"),
+        ({"targets": torch.ones(2, 2)}, "targets must hold integers"),
+        ({"frame_lengths": [5]}, "frame_lengths must have shape"),
+        ({"frame_lengths": [5, 6]}, r"frame_lengths\[1\] is 6, .* T=5"),
+        ({"frame_lengths": [-1, 5]}, r"frame_lengths\[0\] is -1"),
+        ({"target_lengths": [3, 1]}, r"target_lengths\[0\] is 3, .* U=2"),
+        ({"target_lengths": [2, 2]}, r"targets\[1, 1\] is 99"),
+        ({"targets": torch.tensor([[1, -1], [1, 1]])}, r"targets\[0, 1\] is -1"),
+        ({"blank": 2}, r"targets\[0, 1\] is 2, .* not the blank"),
+        ({"blank": 4}, "blank must be"),
+        ({"spacing": 0}, "spacing must be positive"),
+        ({"entropy_weight": float("nan")}, "entropy_weight must be finite"),
+        ({"log_prior": torch.zeros(3)}, "log_prior must have shape"),
+        ({"reduction": "avg"}, "reduction must be"),
+    ],
+)
+def test_bad_arguments_are_named(change, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        ctc_loss(**GOOD | change)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"weight": torch.zeros(4, 7)}, "weight must have shape"),
+        ({"bias": torch.zeros(3)}, "bias must have shape"),
+        ({"weight": torch.zeros(4, 3).double()}, "one dtype"),
+    ],
+)
+def test_bad_projections_are_named(change, message):
+    arguments = GOOD | {"hidden": torch.zeros(2, 5, 3), "weight": torch.zeros(4, 3)} | change
+    del arguments["logits"]
+    with pytest.raises((ValueError, TypeError), match=message):
+        linear_ctc_loss(**arguments)
+
+
+class Recogniser(torch.nn.Module):
+    def __init__(self, fused, reduction="mean"):
+        super().__init__()
+        self.first, self.last, self.fused, self.reduction = torch.nn.Linear(6, 8), torch.nn.Linear(8, 30), fused, reduction
+
+    def forward(self, inputs, *rest):
+        hidden, options = self.first(inputs).tanh(), {"entropy_weight": 0.1, "spacing": 2, "reduction": self.reduction}
+        if self.fused:
+            return linear_ctc_loss(hidden, self.last.weight, *rest, bias=self.last.bias, **options).sum()
+        return ctc_loss(self.last(hidden), *rest, **options).sum()
+
+
+def batch(device, frames=9):
+    tensors = torch.randn(2, frames, 6), torch.tensor([[3, 3, 7], [9, 1, 0]]), torch.tensor([frames, 6])
+    return [tensor.to(device) for tensor in (*tensors, torch.tensor([3, 2]))]
+
+
+def step(model, inputs):
+    loss = model(*inputs)
+    return loss, *torch.autograd.grad(loss, list(model.parameters()))
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_autocast(device, fused, dtype):
+    model, inputs = Recogniser(fused).to(device), batch(device)
+    with torch.autocast(device.type, dtype):
+        mixed = step(model, inputs)
+    assert_close(mixed, step(model, inputs), atol=4 * torch.finfo(dtype).eps, rtol=0.01)
+
+
+@pytest.mark.parametrize(("fused", "reduction"), [(False, "mean"), (True, "mean"), (True, "none")])
+def test_compiles_into_one_graph(device, fused, reduction):
+    torch.compiler.reset()
+    model = Recogniser(fused, reduction).to(device)
+    compiled = torch.compile(model, fullgraph=True, backend="inductor" if device.type == "cuda" else "aot_eager")
+    for frames in (9, 11):  # the second shape is compiled as a dynamic one
+        inputs = batch(device, frames)
+        assert_close(step(compiled, inputs), step(model, inputs))
+
+
+def test_the_projection_never_holds_all_logits(monkeypatch):
+    monkeypatch.setattr(operators, "_CHUNK_ELEMENTS", {"cpu": 1})
+    kernels, rows = operators.backend(torch.device("cpu")), []
+    run = kernels.run_softmax
+    monkeypatch.setattr(kernels, "run_softmax", lambda logits, *rest: (rows.append(len(logits)), run(logits, *rest)))
+    hidden = torch.randn(1, 3000, 4, requires_grad=True)
+    linear_ctc_loss(hidden, torch.randn(50, 4), torch.tensor([[1, 2]]), [2900], [2]).backward()
+    assert max(rows) <= 512
+    assert sum(rows) == 2900  # each live frame once, and no padding
+
+
+def test_calls_from_several_threads():
+    model, inputs = Recogniser(fused=True), batch("cpu")
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(lambda _: step(model, inputs), range(16)):
+            assert_close(result, step(model, inputs))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_step_never_waits_for_the_gpu(fused):
+    model, inputs = Recogniser(fused).cuda(), batch("cuda")
+    expected = step(model, inputs)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        found = step(model, inputs)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert_close(found, expected, atol=0, rtol=0)
+
+
+def test_triton_kernels_clamp_what_the_device_has_yet_to_refuse():
+    cuda = pytest.importorskip("nat_ctc.ctc.cuda", exc_type=ImportError)
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        logits, columns, lengths = torch.randn(1, 4, 5), torch.tensor([[0, 1 << 40, -(1 << 40)]]), torch.tensor([1 << 20])
+        summary, flow, out = torch.empty(1, 3).double(), torch.empty(1, 4, 3), torch.empty(4, 5)
+        cuda.run_lattice(logits, False, columns, lengths, lengths, None, 0.0, None, 0.0, 60.0, summary, flow)
+        cuda.run_softmax(logits[0], None, lengths, columns, flow, torch.ones(1).double(), torch.empty(4).double(), out)
+    assert summary.isfinite().all() and out.isfinite().all()
+
+
+def test_triton_kernels_compile_for_ampere_and_hopper():
+    pytest.importorskip("triton")
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    script = Path(__file__).with_name("compile_kernels.py")
+    result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    names = ("lattice_kernel", "link_kernel", "softmax_kernel")
+    assert set(result.stdout.splitlines()) == {f"{name} sm_{arch}" for name in names for arch in (80, 90)}
+
+
+def test_a_new_process_compiles_nothing_imports_lazily_and_keeps_its_threads():
+    ctc_loss(**GOOD)
+    program = """if True:
+        import sys, nat_ctc
+        assert not {"torch", "numba", "numpy", "fairseq"} & set(sys.modules)
+        import torch
+        from numba.core import event
+        torch.set_num_threads(1)
+        with event.install_recorder("numba:compile") as compiled:
+            nat_ctc.ctc_loss(torch.zeros(1, 2, 3), torch.ones(1, 1).long(), [2], [1])
+        assert not compiled.buffer and torch.get_num_threads() == 1 and "fairseq" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,0 +1,32 @@
+import warnings
+
+import pytest
+from typer.testing import CliRunner
+
+from nat_ctc.cli.main import app
+from nat_ctc.ctc.reference import collapse
+from nat_ctc.inspection.findings import examine
+from nat_ctc.plugin.pretrained import load_hub
+
+
+def test_findings_agree_with_the_decoder(data, trained):
+    hub, sentence = load_hub([trained.best], data), "The old man has found a garden key."
+    [[hypothesis]] = hub.generate([hub.encode(sentence)], beam=1, unnormalized=True)
+    model, pieces = hub.models[0].translator, hub.encode(sentence)[:-1].tolist()
+    found = examine(model, pieces, None)
+    assert found.translation == hypothesis["tokens"][:-1].tolist()
+    assert found.log_likelihood == pytest.approx(hypothesis["score"].item(), abs=1e-4)
+    assert collapse(found.viterbi.tolist(), 0) == list(range(1, len(found.target) + 1))
+    assert found.guesses[-1].tolist() == found.posteriors.argmax(1).tolist()
+    with pytest.raises(ValueError, match="do not fit"):
+        examine(model, pieces, [9] * 99)
+
+
+def test_the_users_text_is_drawn_as_text_japanese_included(data, trained, tmp_path):
+    arguments = ["inspect", str(trained.best), r"京都の寺 $\bad$ <b>", "--data", str(data), "--out", str(tmp_path / "a.svg")]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
+        result = CliRunner().invoke(app, [*arguments, "--reference", "Der Hund."], catch_exceptions=False)
+    assert "path entropy" in result.stdout
+    picture = (tmp_path / "a.svg").read_text("utf-8")
+    assert "京都の寺" in picture and "<b>" not in picture

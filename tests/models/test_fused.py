@@ -1,0 +1,53 @@
+"""The CPU kernels against the stock operations that they replace."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from nat_ctc.models import fused
+
+DTYPES = pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.1)])
+
+
+@DTYPES
+@given(lengths=st.lists(st.integers(1, 150), min_size=1, max_size=3), heads=st.integers(1, 3), width=st.sampled_from([8, 24]))
+def test_attention(dtype, tolerance, lengths, heads, width):
+    packed = torch.randn(len(lengths), max(lengths), 3, heads, width).to(dtype).requires_grad_()
+    bias, upstream = torch.randn(heads, 9, requires_grad=True), torch.randn(len(lengths), max(lengths), heads * width)
+
+    def results(inputs):
+        out = fused.self_attention(inputs, bias, torch.tensor(lengths)).float()
+        return out, *torch.autograd.grad(out, (packed, bias), upstream.to(dtype).float())
+
+    found = results(packed)
+    with fused.stock_operations():
+        assert_close(found, results(packed.float()), atol=tolerance, rtol=tolerance)
+
+
+@DTYPES
+@pytest.mark.parametrize("kind", ["dropped", "add_dropped", "rectify_dropped"])
+def test_dropout_scales_what_it_keeps_and_backpropagates_through_the_same_mask(dtype, tolerance, kind):
+    values, stream = torch.randn(500, 200).to(dtype).requires_grad_(), torch.randn(500, 200, requires_grad=True)
+    inputs = (stream,) * (kind == "add_dropped")
+    out = getattr(fused, kind)(*inputs, values.clone(), 0.25)
+    slope, *rest = torch.autograd.grad(out.sum(), (values, *inputs))
+    active = values > 0 if kind == "rectify_dropped" else torch.ones_like(values, dtype=torch.bool)
+    kept = slope != 0
+    assert not (kept & ~active).any()
+    assert kept[active].float().mean().item() == pytest.approx(0.75, abs=0.01)
+    assert_close(slope.float(), kept / 0.75, atol=tolerance, rtol=0)
+    assert_close(out.float(), sum(inputs) + values.float() * kept / 0.75, atol=tolerance, rtol=0)
+    assert all(gradient.eq(1).all() for gradient in rest)
+
+
+def test_masks_follow_the_seed_and_are_independent():
+    def mask(seed):
+        torch.manual_seed(seed)
+        return fused.dropped(torch.ones(400, 256), 0.5) - 1
+
+    first = mask(1)
+    assert torch.equal(first, mask(1))
+    for other in (mask(2), first.roll(1, 0), first.roll(1, 1), first.roll(8, 1)):
+        assert (first * other).mean().abs() < 0.015
