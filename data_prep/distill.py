@@ -55,7 +55,9 @@ def distill(
     with new_folder(out, "data", facts) as folder:
         text = shutil.copytree(data / "text", folder / "text", ignore=shutil.ignore_patterns("train.*"))
         held_out = {line for path in text.glob(f"*.{languages[0]}") for line in read_lines(path)}
-        pairs = track(chain.from_iterable(_translated(read_lines(path), translate, shards) for path in files), total=total)
+        pairs = track(
+            chain.from_iterable(_translated(read_lines(path), translate, shards) for path in files), total=total
+        )
         references = read_pairs(data / "text" / "train", languages) if with_references else ()
         sizes["train"] = write_pairs(text / "train", languages, clean(chain(references, pairs), held_out, dropped))
         if not sizes["train"]:

@@ -33,8 +33,12 @@ _THINGS = _table(
     "door Tür f, key Schlüssel m, window Fenster n, table Tisch m, lamp Lampe f, chair Stuhl m, picture Bild n,"
     "book Buch n, clock Uhr f, car Auto n Wagen m, sofa Sofa n Couch f, box Kiste f Kasten m, ball Ball m"
 )
-_MODIFIERS = _table("garden Garten, kitchen Küchen, school Schul, hotel Hotel, office Büro, summer Sommer, toy Spielzeug")
-_ADJECTIVES = _table("small klein, big groß, old alt, new neu, beautiful schön hübsch, white weiß, quiet leis, good gut")
+_MODIFIERS = _table(
+    "garden Garten, kitchen Küchen, school Schul, hotel Hotel, office Büro, summer Sommer, toy Spielzeug"
+)
+_ADJECTIVES = _table(
+    "small klein, big groß, old alt, new neu, beautiful schön hübsch, white weiß, quiet leis, good gut"
+)
 # English present and participle, then German present and participle.
 _VERBS = _table(
     "sees seen sieht gesehen, finds found findet gefunden, buys bought kauft gekauft, paints painted malt gemalt,"
@@ -88,7 +92,9 @@ def _clause(rng: random.Random, subordinate: bool) -> Phrase:
         renderings.append(_join(who, finite, when, what, rest))
         if when:
             renderings.append(_join(when, finite, who, what, rest))
-    return Phrase(_join(subject.english, f"has {participle}" if perfect else present, thing.english, time.english), renderings)
+    return Phrase(
+        _join(subject.english, f"has {participle}" if perfect else present, thing.english, time.english), renderings
+    )
 
 
 def sentence(rng: random.Random) -> Phrase:

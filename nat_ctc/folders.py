@@ -111,4 +111,6 @@ def claim_folder(folder: Path, kind: str, settings: dict[str, Any]) -> None:
         raise ValueError(f"{error} Choose another --out.") from None
     for name, value in settings.items():
         if earlier.get(name) != value:
-            raise ValueError(f"{folder} holds a run with another setting of {name}. Choose another --out, or delete that one.")
+            raise ValueError(
+                f"{folder} holds a run with another setting of {name}. Choose another --out, or delete that one."
+            )

@@ -77,12 +77,17 @@ def three_products(hidden: Tensor, weight: Tensor, outputs: list[Tensor]) -> Non
 
 
 def time_projection(device: torch.device, dtype: torch.dtype) -> None:
-    print_row("B, T, U, V, D", "Unfused, ms", "Three products, ms", "Ours, ms", "Speed-up", "Of the products", header=True)
+    print_row(
+        "B, T, U, V, D", "Unfused, ms", "Three products, ms", "Ours, ms", "Speed-up", "Of the products", header=True
+    )
     for shape in LINEAR:
         inputs, rest = projection(shape, device, dtype), labels(*shape[:4], device)
         hidden, weight = inputs[0].detach().flatten(0, 1), inputs[1].detach()
         outputs = [hidden.new_empty(len(hidden), len(weight)), torch.empty_like(hidden), torch.empty_like(weight)]
-        calls = {"unfused": partial(backward, unfused, inputs, *rest), "floor": partial(three_products, hidden, weight, outputs)}
+        calls = {
+            "unfused": partial(backward, unfused, inputs, *rest),
+            "floor": partial(three_products, hidden, weight, outputs),
+        }
         theirs, floor, ours = side_by_side(calls | {"ours": partial(backward, linear_ctc_loss, inputs, *rest)}).values()
         times = (f"{ms:.1f}" for ms in (theirs, floor, ours))
         print_row(", ".join(map(str, shape)), *times, f"{theirs / ours:.1f}x", f"{ours / floor:.2f}")

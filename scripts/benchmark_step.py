@@ -47,7 +47,9 @@ def main() -> None:
     parser.add_argument("--device", type=torch.device, default="cpu")
     device = parser.parse_args().device
     print(f"{machine(device)}, ours in {'bfloat16' if bf16_is_fast(device) else 'float32'}")
-    print_row("Model", "V", "Sentences x tokens", "Stock, ms", "Ours, ms", "Speed-up", "Our matrix products", header=True)
+    print_row(
+        "Model", "V", "Sentences x tokens", "Stock, ms", "Ours, ms", "Speed-up", "Our matrix products", header=True
+    )
     for size, symbols, sentences, length in CASES:
         model = CtcTranslator(TranslatorConfig(symbols=symbols, upsampling=2, **SIZES[size])).to(device)
         mark_hidden_matrices(model)
@@ -59,7 +61,9 @@ def main() -> None:
         with torch.profiler.profile() as profile:
             calls["ours"]()
         products = (event for event in profile.key_averages() if event.key.rstrip("_").endswith("mm"))
-        floor = sum(e.self_cpu_time_total if device.type == "cpu" else e.self_device_time_total for e in products) / 1000
+        floor = (
+            sum(e.self_cpu_time_total if device.type == "cpu" else e.self_device_time_total for e in products) / 1000
+        )
         times = (f"{theirs:.0f}", f"{mine:.0f}", f"{theirs / mine:.2f}x", f"{floor:.0f} ms")
         print_row(f"nat_ctc_{size}", f"{symbols:,}", f"{sentences} x {length}", *times)
 

@@ -1,10 +1,13 @@
 """Train each method for the same number of updates, and print one table. Run it again to resume.
 
 Every run has the quickstart's settings, sees batches of the same sentences (CR-CTC: half as many,
-twice), and is decoded greedily. p is sacreBLEU's paired bootstrap against the first row.
+twice), and is decoded greedily, with the blank penalty that suits it on the validation set.
+p is sacreBLEU's paired bootstrap against the first row.
 """
 
 import argparse
+import logging
+import os
 import re
 from pathlib import Path
 
@@ -13,10 +16,13 @@ from sacrebleu.significance import PairedTest
 from timing import print_row
 
 from nat_ctc.folders import MANIFEST, claim_folder, digest, read_manifest
+from nat_ctc.plugin.pretrained import load_hub
 from nat_ctc.recipes import commands, quickstart
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import repeated_words, tokenizer_for
+from nat_ctc_data_prep.corpus import read_pairs
 
+BLANK_PENALTIES = (0, 0.5, 1, 1.5)
 PLAIN = "Plain CTC"
 STUDIES = {
     "regularisers": {
@@ -42,16 +48,30 @@ STUDIES = {
 FINE_TUNING = "--ngram-weight 1 --blank-penalty 0 --lr 0.001"
 
 
-def train(name: str, flags: str, arguments: argparse.Namespace, folder: Path) -> tuple[Path, str]:
-    """The checkpoint, and the log of all its training."""
+def train(name: str, flags: str, arguments: argparse.Namespace, folder: Path) -> Path:
+    """Train, and add the processor time that it takes to folder/seconds."""
     data, updates = arguments.distilled if name == "Distillation" else arguments.data, arguments.updates
-    flags = f"{quickstart.FLAGS} --glancing 0 {flags}"
-    stages = [(folder, flags, updates, [])]
-    if name == "N-gram matching":  # the last tenth of the updates
-        start = ["--finetune-from-model", folder / "checkpoint_best.pt"]
-        stages = [(folder, flags, updates - updates // 10, []), (folder / "tuned", f"{flags} {FINE_TUNING}", updates // 10, start)]
-    models = [commands.train(data, place, options, count, *more) for place, options, count, more in stages]
-    return models[-1], "".join((model.parent / "log").read_text() for model in models)
+    flags, start = f"{quickstart.FLAGS} --glancing 0 {flags}", os.times()
+    tuning = updates // 10 if name == "N-gram matching" else 0
+    try:
+        model = commands.train(data, folder, flags, updates - tuning)
+        if tuning:
+            return commands.train(
+                data, folder / "tuned", f"{flags} {FINE_TUNING}", tuning, "--finetune-from-model", model
+            )
+        return model
+    finally:
+        with (folder / "seconds").open("a") as record:
+            print(sum(os.times()[2:4]) - sum(start[2:4]), file=record)
+
+
+def translate(model: Path, data: Path, split: str, bleu: BLEU) -> tuple[float, list[str]]:
+    """The blank penalty that is best on the validation set, and the split's translations with it."""
+    hubs = {penalty: load_hub([model], data, blank_penalty=penalty, max_tokens=4000) for penalty in BLANK_PENALTIES}
+    languages = hubs[0].task.cfg.source_lang, hubs[0].task.cfg.target_lang
+    sources, references = zip(*read_pairs(data / "text" / "valid", languages), strict=True)
+    best = max(hubs, key=lambda penalty: bleu.corpus_score(hubs[penalty].translate(sources, 1), [references]).score)
+    return best, hubs[best].translate(list(read_lines(data / "text" / f"{split}.{languages[0]}")), 1)
 
 
 def main() -> None:
@@ -59,32 +79,50 @@ def main() -> None:
     parser.add_argument("study", choices=STUDIES)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--distilled", type=Path, help="a folder from nat-ctc distill; without it, that row is left out")
+    parser.add_argument(
+        "--distilled", type=Path, help="a folder from nat-ctc distill; without it, that row is left out"
+    )
     parser.add_argument("--updates", type=int, default=600)
     parser.add_argument("--split", default="test")
     arguments = parser.parse_args()
+    logging.disable(logging.INFO)
     language, split = read_manifest(arguments.data, "data")["target"], arguments.split
-    claim_folder(arguments.out, "comparison", {"data": digest([arguments.data / MANIFEST]), "updates": arguments.updates})
-    systems, logs = [], []
-    for name, flags in STUDIES[arguments.study].items():
-        if name != "Distillation" or arguments.distilled:
-            model, log = train(name, flags, arguments, arguments.out / re.sub(r"\W+", "-", name.lower()))
-            if not (hypotheses := model.with_name(f"{split}.hyp")).exists():
-                commands.generate(arguments.data, model, split, hypotheses, "--beam", 1)
-            systems.append((name, list(read_lines(hypotheses))))
-            logs.append(log)
+    claim_folder(
+        arguments.out, "comparison", {"data": digest([arguments.data / MANIFEST]), "updates": arguments.updates}
+    )
     references = [list(read_lines(arguments.data / "text" / f"{split}.{language}"))]
-    metrics = {"BLEU": BLEU(tokenize=tokenizer_for(language), references=references)}
-    signatures, results = PairedTest(systems, metrics, references=None, test_type="bs")()
-    titles = "Parameters", "Minutes", "Path entropy", "Blank share", "Repeated words", "BLEU", "p"
-    print_row("Method", *titles, header=True)
-    for (name, lines), log, result in zip(systems, logs, results["BLEU"], strict=True):
+    bleu, systems, rows = BLEU(tokenize=tokenizer_for(language), references=references), [], []
+    for name, flags in STUDIES[arguments.study].items():
+        if name == "Distillation" and not arguments.distilled:
+            continue
+        folder = arguments.out / re.sub(r"\W+", "-", name.lower())
+        model = train(name, flags, arguments, folder)
+        penalty, lines = translate(model, arguments.data, split, bleu)
+        log = model.with_name("log").read_text("utf-8")
         parameters = re.findall(r"shared model params: (\S+)", log)[-1]
-        minutes = sum(map(float, re.findall(r'"train_train_wall": "([\d.]+)"', log))) / 60
-        entropy, blanks = (float(re.findall(rf'"valid_{key}": "(\S+)"', log)[-1]) for key in ("path_entropy", "blank_share"))
-        chance = "" if result.p_value is None else f"{result.p_value:.3f}"
-        measures = f"{entropy:.2f}", f"{blanks:.0%}", f"{repeated_words(lines):.2f}%", f"{result.score:.1f} ± {result.ci:.1f}"
-        print_row(name, parameters, f"{minutes:.1f}", *measures, chance)
+        minutes = sum(map(float, (folder / "seconds").read_text().split())) / 60
+        entropy, blanks = (
+            float(re.findall(rf'"valid_{key}": "(\S+)"', log)[-1]) for key in ("path_entropy", "blank_share")
+        )
+        systems.append((name, lines))
+        rows.append(
+            [
+                name,
+                parameters,
+                f"{minutes:.1f}",
+                f"{entropy:.2f}",
+                f"{blanks:.0%}",
+                penalty,
+                f"{repeated_words(lines):.2f}%",
+            ]
+        )
+    signatures, results = PairedTest(systems, {"BLEU": bleu}, references=None, test_type="bs")()
+    titles = "Parameters", "Core-minutes", "Path entropy", "Blank share", "Blank penalty", "Repeated words", "BLEU", "p"
+    print_row("Method", *titles, header=True)
+    for row, result in zip(rows, results["BLEU"], strict=True):
+        print_row(
+            *row, f"{result.score:.1f} ± {result.ci:.1f}", "" if result.p_value is None else f"{result.p_value:.3f}"
+        )
     print(f"\n{signatures['BLEU']}")
 
 

@@ -33,11 +33,16 @@ def machine(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}, Triton {version('triton')}"
     info = Path("/proc/cpuinfo")
-    names = [line.split(": ")[1] for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
+    names = (
+        [line.split(": ")[1] for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
+    )
     processor = f"{names[0] if names else platform.processor()} ({torch.backends.cpu.get_cpu_capability()})"
     return f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}, Numba {version('numba')}"
 
 
 def print_row(*cells: object, header: bool = False) -> None:
     """One row of a Markdown table."""
-    print("\n" * header + "| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)
+    print(
+        "\n" * header + "| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|") * header,
+        flush=True,
+    )

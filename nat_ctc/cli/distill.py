@@ -31,7 +31,12 @@ def distill(
     languages = manifest["source"], manifest["target"]
     translate = load_teacher(teacher, teacher_data or data, languages, beam, prefix)
     weights = checkpoints_of(teacher) or sorted(path for path in Path(teacher).glob("*") if path.is_file())
-    settings = {"teacher": digest(weights) if weights else teacher, "beam": beam, "prefix": prefix, "pair": [*languages]}
+    settings = {
+        "teacher": digest(weights) if weights else teacher,
+        "beam": beam,
+        "prefix": prefix,
+        "pair": [*languages],
+    }
     shards = shards or Path(f"{out.resolve()}.shards")
     claim_folder(shards, "distillation", settings)
     print_facts(distill(data, out, shards, translate, mono or [], with_references, partial(track, unit="lines")))

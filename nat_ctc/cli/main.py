@@ -14,7 +14,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (quickstart.quickstart, recipe.recipe, prepare.prepare, distill.distill, average.average, score.score, inspect.inspect, user_dir.user_dir):
+for command in (
+    quickstart.quickstart,
+    recipe.recipe,
+    prepare.prepare,
+    distill.distill,
+    average.average,
+    score.score,
+    inspect.inspect,
+    user_dir.user_dir,
+):
     app.command()(command)
 
 

@@ -7,7 +7,8 @@ from typer import Option
 
 CORPUS_HELP = "multi30k, which is downloaded, or a folder with train, valid and test files for each language."
 Source = Annotated[
-    str | None, Option("--source-lang", "-s", help="Source language. Default: en for en-de, else the one that is not en.")
+    str | None,
+    Option("--source-lang", "-s", help="Source language. Default: en for en-de, else the one that is not en."),
 ]
 Target = Annotated[str | None, Option("--target-lang", "-t", help="Target language. Default: the other one.")]
 Data = Annotated[Path, Option(help="The data folder of the training.")]

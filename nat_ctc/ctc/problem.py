@@ -85,7 +85,7 @@ def checked_columns(
 
 
 def pose(
-    shape: tuple[int, int, int],
+    shape: Sequence[int],
     device: torch.device,
     targets: Tensor,
     frame_lengths: Lengths,

@@ -43,7 +43,10 @@ def _lattice(axes: Axes, found: Findings, spell: Spell) -> None:
 
 def _layers(axes: Axes, found: Findings, spell: Spell) -> None:
     depths = range(len(found.guesses))
-    rows = [(f"layer {depth}" if depth else "split") + "\n(no head)" * (depth not in found.trained_depths) for depth in depths]
+    rows = [
+        (f"layer {depth}" if depth else "split") + "\n(no head)" * (depth not in found.trained_depths)
+        for depth in depths
+    ]
     title = "Each layer's guess, shaded by confidence. Red: changed from the layer before"
     _heat(axes, 0.45 * found.confidences, rows, title)
     for (depth, frame), symbol in np.ndenumerate(found.guesses):
@@ -70,7 +73,13 @@ def draw(found: Findings, subwords: Subwords, out: Path, file_format: str) -> No
         _layers(panels[2], found, spell)
         factor, names = frames // len(found.source), ["<s>", *map(spell, found.source[1:])]
         for axes in panels:
-            axes.set_xticks(np.arange(len(names)) * factor + (factor - 1) / 2, names, rotation=45, ha="right", rotation_mode="anchor")
+            axes.set_xticks(
+                np.arange(len(names)) * factor + (factor - 1) / 2,
+                names,
+                rotation=45,
+                ha="right",
+                rotation_mode="anchor",
+            )
             axes.set_xticks(np.arange(0, frames, factor) - 0.5, minor=True)
             axes.grid(which="minor", axis="x", color="0.85", linewidth=0.5)
             axes.tick_params(which="minor", length=0)

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+Array = np.ndarray
 _STORED_AS = {torch.float32: np.float32, torch.float64: np.float64, torch.bfloat16: np.int16}
 
 
-def array(tensor: Tensor) -> np.ndarray:
+def array(tensor: Tensor) -> Array:
     """A contiguous view, or else copy, of `tensor`, with bfloat16 as its int16 bits."""
     tensor = tensor.detach().contiguous()
     return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
@@ -33,7 +34,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     def launch(*arguments: Any) -> None:
         threads = torch.get_num_threads()
-        workers = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+        workers = min(threads, numba.config.NUMBA_NUM_THREADS)
         numba.set_num_threads(workers)
         # The two share one OpenMP runtime, whose thread count Numba overwrites when it starts.
         if torch.get_num_threads() != threads:

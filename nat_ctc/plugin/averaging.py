@@ -27,7 +27,9 @@ def average(paths: list[Path], out: Path, ema: bool) -> None:
     states = [read_checkpoint(path) for path in paths]
     for path, state in zip(paths, states, strict=True):
         if _kind(state) != _kind(states[0]):
-            raise ValueError(f"{path} and {paths[0]} differ in architecture or vocabulary. Average one run's checkpoints.")
+            raise ValueError(
+                f"{path} and {paths[0]} differ in architecture or vocabulary. Average one run's checkpoints."
+            )
     weights = [_weights(path, state, ema) for path, state in zip(paths, states, strict=True)]
     result = states[-1]
     result["model"] = {

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from fairseq.data import BaseWrapperDataset, LanguagePairDataset, data_utils
 from torch import Tensor

@@ -20,9 +20,18 @@ def allow_plain_types() -> None:
     numbers = (np.bool_, np.int32, np.int64, np.float32, np.float64)
     constructors = [np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0]]
     dtypes = [type(np.dtype(number)) for number in numbers]
-    arrays = [np.ndarray, np.dtype, *constructors, *dtypes]
+    arrays: list[Any] = [np.ndarray, np.dtype, *constructors, *dtypes]
     # A resuming rank sends the others its state, with the configuration as OmegaConf's containers.
-    configuration = [Namespace, DictConfig, ListConfig, AnyNode, Metadata, ContainerMetadata, Any, _TensorPlaceholder]
+    configuration: list[Any] = [
+        Namespace,
+        DictConfig,
+        ListConfig,
+        AnyNode,
+        Metadata,
+        ContainerMetadata,
+        Any,
+        _TensorPlaceholder,
+    ]
     torch.serialization.add_safe_globals([defaultdict, dict, list, int, *arrays, *configuration])
 
 
@@ -31,7 +40,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         state = torch.load(path, map_location="cpu", mmap=True, weights_only=True)
     except pickle.UnpicklingError:
-        raise ValueError(f"{path} holds more than weights and settings, and could run code. It was not loaded.") from None
+        raise ValueError(
+            f"{path} holds more than weights and settings, and could run code. It was not loaded."
+        ) from None
     except RuntimeError:
         raise ValueError(f"{path} is truncated, or is not a checkpoint. Use an earlier one.") from None
     if not isinstance(state, dict) or not {"model", "cfg"} <= state.keys():

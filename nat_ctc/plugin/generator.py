@@ -40,7 +40,9 @@ class CtcGenerator:
 
     eos = EOS
 
-    def __init__(self, models: list[Any], args: Any, source_dictionary: Dictionary, target_dictionary: Dictionary) -> None:
+    def __init__(
+        self, models: list[Any], args: Any, source_dictionary: Dictionary, target_dictionary: Dictionary
+    ) -> None:
         self.options = options = _options(args)
         self.source_dictionary, self.target_dictionary = source_dictionary, target_dictionary
         self.decoder = Decoder(

@@ -45,7 +45,9 @@ class NatCtcModel(BaseFairseqModel):
         flag("--encoder-layers", type=int, help="layers before the upsampling")
         flag("--decoder-layers", type=int, help="layers after it; 0 is the deep-encoder variant")
         flag("--dropout", type=float, help="dropout rate")
-        flag("--upsampling", type=int, help="frames for each source token (default: the fewest that fit 99.5%% of pairs)")
+        flag(
+            "--upsampling", type=int, help="frames for each source token (default: the fewest that fit 99.5%% of pairs)"
+        )
         flag("--cross-attention", action="store_true", help="decoder layers also attend to the encoder")
         flag("--no-frame-positions", action="store_true", help="add no position encodings after the upsampling")
         flag("--intermediate-layers", type=layer_list, help="add CTC heads after these decoder layers, as in 1,2")

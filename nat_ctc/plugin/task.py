@@ -48,7 +48,7 @@ class NatTranslationConfig(TranslationConfig):
 
 def _bleu(meters: Any) -> float:
     counts, totals, lengths = ([int(meters[key].sum) for key in keys] for keys in (_COUNTS, _TOTALS, _BLEU_LENGTHS))
-    return round(BLEU.compute_bleu(counts, totals, *lengths, smooth_method="exp").score, 2)
+    return round(BLEU.compute_bleu(counts, totals, lengths[0], lengths[1], smooth_method="exp").score, 2)
 
 
 @register_task("nat_translation", dataclass=NatTranslationConfig)
@@ -65,7 +65,9 @@ class NatTranslationTask(TranslationTask):
             raise ValueError("--load-alignments has no effect on the nat_translation task. Leave it out.")
         if cfg.best_checkpoint_metric == "bleu":
             if not cfg.maximize_best_checkpoint_metric:
-                raise ValueError("The best checkpoint would have the lowest BLEU. Add --maximize-best-checkpoint-metric.")
+                raise ValueError(
+                    "The best checkpoint would have the lowest BLEU. Add --maximize-best-checkpoint-metric."
+                )
             cfg.eval_bleu = True
         # Taken now: generation adds words to a plain dictionary.
         self._vocabulary = hashlib.sha256("\n".join(src_dict.symbols + tgt_dict.symbols).encode()).hexdigest()
@@ -83,12 +85,14 @@ class NatTranslationTask(TranslationTask):
         return SubwordDictionary(path)
 
     def build_bpe(self, args: Any) -> Any:
-        return self._unless_built_in("--bpe", args) or super().build_bpe(args)
+        self._refuse_if_built_in("--bpe", args)
+        return super().build_bpe(args)
 
     def build_tokenizer(self, args: Any) -> Any:
-        return self._unless_built_in("--tokenizer", args) or super().build_tokenizer(args)
+        self._refuse_if_built_in("--tokenizer", args)
+        return super().build_tokenizer(args)
 
-    def _unless_built_in(self, flag: str, args: Any) -> None:
+    def _refuse_if_built_in(self, flag: str, args: Any) -> None:
         if args is not None and isinstance(self.src_dict, SubwordDictionary):
             raise ValueError(f"This data folder reads and writes raw text by itself. Leave {flag} out.")
 

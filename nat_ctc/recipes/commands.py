@@ -12,7 +12,6 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-
 from nat_ctc.folders import new_file
 from nat_ctc.progress import console, progress
 from nat_ctc.text.lines import write_lines
@@ -39,7 +38,9 @@ def run(*command: Word, log: Path) -> Iterator[str]:
     with (
         log.open("ab", buffering=0) as record,
         subprocess.Popen(
-            [sys.executable, "-u", "-X", "utf8", "-c", call, *words[1:]], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            [sys.executable, "-u", "-X", "utf8", "-c", call, *words[1:]],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         ) as process,
     ):
         try:
@@ -71,13 +72,18 @@ def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Pa
         return model
     folder.mkdir(exist_ok=True)
     interval = max(updates // 4, 1)
-    common = f"""--optimizer nat_muon --clip-norm 1 --lr-scheduler polynomial_decay --warmup-updates {min(updates // 20, 100)}
-        --max-update {updates} --total-num-update {updates} --best-checkpoint-metric bleu --maximize-best-checkpoint-metric
-        --save-interval-updates {min(interval, 2000)} --keep-interval-updates 1 --validate-interval 1000
-        --no-epoch-checkpoints --num-workers 0 --log-format json --log-interval {min(interval, 20)}"""
+    common = f"""
+        --optimizer nat_muon --clip-norm 1 --lr-scheduler polynomial_decay
+        --warmup-updates {min(updates // 20, 100)} --max-update {updates} --total-num-update {updates}
+        --best-checkpoint-metric bleu --maximize-best-checkpoint-metric --validate-interval 1000
+        --save-interval-updates {min(interval, 2000)} --keep-interval-updates 1 --no-epoch-checkpoints
+        --num-workers 0 --log-format json --log-interval {min(interval, 20)}
+    """
     places = "--save-dir", folder, "--tensorboard-logdir", folder / "tensorboard"
     with progress(updates, "updates") as update:
-        for line in run("fairseq-train", *_task(data), *flags.split(), *common.split(), *more, *places, log=folder / "log"):
+        for line in run(
+            "fairseq-train", *_task(data), *flags.split(), *common.split(), *more, *places, log=folder / "log"
+        ):
             if found := re.search(r"\| (train_inner|valid) \| (\{.*)", line):
                 stats = {key.removeprefix("valid_"): value for key, value in json.loads(found[2]).items()}
                 done = int(stats["num_updates"])

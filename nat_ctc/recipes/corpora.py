@@ -51,11 +51,15 @@ def _locate(folder: Path, source: str | None, target: str | None) -> Corpus:
         if name := next((name for name in names if any(folder.glob(f"{name}.{languages[0]}*"))), None):
             splits[split] = folder / name
         elif split != "valid":
-            raise FileNotFoundError(f"{folder} has no {split}.{languages[0]}. It needs a {split} set in both languages.")
+            raise FileNotFoundError(
+                f"{folder} has no {split}.{languages[0]}. It needs a {split} set in both languages."
+            )
     return Corpus(splits, languages)
 
 
-def obtain(name: str | None, out: Path, kind: str, source: str | None, target: str | None, **settings: object) -> Corpus:
+def obtain(
+    name: str | None, out: Path, kind: str, source: str | None, target: str | None, **settings: object
+) -> Corpus:
     """Claim `out` for a run on the corpus `name`: none for the built-in grammar, multi30k, or a folder."""
     if name and (name != "multi30k" or Path(name).is_dir()):
         corpus = _locate(Path(name), source, target)

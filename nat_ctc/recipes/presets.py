@@ -48,7 +48,9 @@ PRESETS = {
     ),
     "wmt14": Preset(
         32_000,
-        Stage(f"{transformer(6, 6, 512, 2048, 8)} --dropout 0.1 --lr 0.001 --max-tokens 16000 --update-freq 2", 100_000),
+        Stage(
+            f"{transformer(6, 6, 512, 2048, 8)} --dropout 0.1 --lr 0.001 --max-tokens 16000 --update-freq 2", 100_000
+        ),
         Stage("--arch nat_ctc_base --lr 0.001 --max-tokens 48000 --update-freq 4", 150_000),
         Stage("--ngram-weight 1 --blank-penalty 0 --lr 0.0001 --max-tokens 12000 --update-freq 16", 5000),
     ),

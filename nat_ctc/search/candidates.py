@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nat_ctc.jit.functions import exponentiate, inlined, largest, maximum, whole_vectors
 from nat_ctc.jit.lanes import LANES, load
-from nat_ctc.jit.launch import kernel
+from nat_ctc.jit.launch import Array, kernel
 from nat_ctc.models.layers import Encoded
 
 _CHUNK_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 26}
@@ -44,7 +44,7 @@ def _select(logits: Any, row: Any, first: int, symbols: Any) -> None:
 
 
 @kernel
-def _best(workers, logits, first, symbols, norms):  # type: ignore[no-untyped-def]
+def _best(workers: int, logits: Array, first: int, symbols: Array, norms: Array) -> None:
     for worker in prange(workers):
         row = np.empty(whole_vectors(-(-logits.shape[1] // 4)) * 4, np.float32)
         for n in range(len(logits) * worker // workers, len(logits) * (worker + 1) // workers):

@@ -55,9 +55,7 @@ class Decoder:
     temperature: float = 1.0
 
     @torch.no_grad()
-    def __call__(
-        self, tokens: Tensor, lengths: Tensor, forced: Sequence[Hypothesis | None]
-    ) -> list[list[Translation]]:
+    def __call__(self, tokens: Tensor, lengths: Tensor, forced: Sequence[Hypothesis | None]) -> list[list[Translation]]:
         """Each source's translations, best first; where one is `forced`, only that one."""
         pools: list[dict[Hypothesis, None]] = [{} if given is None else {given: None} for given in forced]
         passes = []
@@ -81,13 +79,14 @@ class Decoder:
         likelihoods, confidences, sources = zip(*(_align(*each, *on_device) for each in passes), strict=True)
         scores = (np.mean(likelihoods, 0) / (sizes + 1) ** self.length_penalty).tolist()
         confidence = np.mean(confidences, 0)
-        return [
-            [
-                Translation(hypothesis, scores[b][n], confidence[b, n, : len(hypothesis)], sources[0][b, n, : len(hypothesis)])
-                for n, hypothesis in sorted(enumerate(pool), key=lambda entry: -scores[b][entry[0]])[: self.nbest]
+
+        def ranked(b: int) -> list[Translation]:
+            best = sorted(enumerate(pools[b]), key=lambda entry: -scores[b][entry[0]])[: self.nbest]
+            return [
+                Translation(y, scores[b][n], confidence[b, n, : len(y)], sources[0][b, n, : len(y)]) for n, y in best
             ]
-            for b, pool in enumerate(pools)
-        ]  # fmt: skip
+
+        return [ranked(b) for b in range(len(pools))]
 
     def _propose(self, symbols: np.ndarray, log_probs: np.ndarray) -> list[Hypothesis]:
         if self.beam == 1:

@@ -22,7 +22,9 @@ def checkpoint_teacher(paths: list[Path], data: Path, languages: tuple[str, str]
     if converted is None:
         hub.to("cuda" if torch.cuda.is_available() else "cpu")
         least = engine.longest_translation(0)
-        return lambda lines: hub.translate(lines, beam, max_len_a=engine.longest_translation(1) - least, max_len_b=least)
+        return lambda lines: hub.translate(
+            lines, beam, max_len_a=engine.longest_translation(1) - least, max_len_b=least
+        )
     subwords, dictionary = Subwords.load(data), hub.tgt_dict
 
     def translate(lines: list[str]) -> list[str]:

@@ -27,11 +27,12 @@ def convert(converter: Any, beam: int) -> Callable[[Pieces], Pieces] | None:
             logging.getLogger(__name__).warning("CTranslate2 cannot run this teacher, so it will be slower: %s", error)
             return None
         # One thread a worker and a worker a core is several times as fast as the reverse.
+        # No int8: on a small teacher it saves a fifth of the time and loses BLEU.
         workers = 1 if ctranslate2.get_cuda_device_count() else torch.get_num_threads()
-        engine = ctranslate2.Translator(folder, "auto", compute_type="auto", inter_threads=workers, intra_threads=1)
+        engine = ctranslate2.Translator(folder, "auto", inter_threads=workers, intra_threads=1)
 
     def translate(sources: Pieces) -> Pieces:
-        pending = {}
+        pending: dict[int, Any] = {}
         by_length = sorted(range(len(sources)), key=lambda index: len(sources[index]))
         for length, group in groupby(by_length, lambda index: len(sources[index])):
             indices = list(group)

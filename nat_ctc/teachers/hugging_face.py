@@ -14,7 +14,9 @@ def _prompt(name: str, languages: tuple[str, str]) -> str:
     tasks = getattr(AutoConfig.from_pretrained(name), "task_specific_params", None) or {}
     key = "translation_{}_to_{}".format(*languages)
     if tasks and key not in tasks:
-        raise ValueError(f"{name} lists {', '.join(tasks)}, but not {key}. To use it anyway, give its prompt as --prefix.")
+        raise ValueError(
+            f"{name} lists {', '.join(tasks)}, but not {key}. To use it anyway, give its prompt as --prefix."
+        )
     return tasks.get(key, {}).get("prefix", "")
 
 
@@ -22,16 +24,24 @@ def hugging_face_teacher(name: str, languages: tuple[str, str], beam: int, prefi
     """`name` is a model on the hub, or a folder."""
     tokenizer, prompt = AutoTokenizer.from_pretrained(name), _prompt(name, languages) if prefix is None else prefix
     if hasattr(tokenizer, "src_lang"):
-        raise ValueError(f"{name} chooses its languages by special tokens, which distill cannot set. Use another teacher.")
+        raise ValueError(
+            f"{name} chooses its languages by special tokens, which distill cannot set. Use another teacher."
+        )
     converted = engine.convert(TransformersConverter(name), beam)
-    model = None if converted else AutoModelForSeq2SeqLM.from_pretrained(name).to("cuda" if torch.cuda.is_available() else "cpu")
+    model = (
+        None
+        if converted
+        else AutoModelForSeq2SeqLM.from_pretrained(name).to("cuda" if torch.cuda.is_available() else "cpu")
+    )
 
     def translate(lines: list[str]) -> list[str]:
         # A line's own "</s>" is text, not the end of the line.
         sources = tokenizer([prompt + line for line in lines], split_special_tokens=True).input_ids
         results: list = []
         if converted:
-            results += map(tokenizer.convert_tokens_to_ids, converted(list(map(tokenizer.convert_ids_to_tokens, sources))))
+            results += map(
+                tokenizer.convert_tokens_to_ids, converted(list(map(tokenizer.convert_ids_to_tokens, sources)))
+            )
         elif model:
             for start in range(0, len(sources), _LINES_AT_ONCE):
                 batch = tokenizer.pad({"input_ids": sources[start : start + _LINES_AT_ONCE]}, return_tensors="pt")

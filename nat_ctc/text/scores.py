@@ -32,7 +32,7 @@ def report(hypotheses: Sequence[str], references: Sequence[str], language: str) 
     if len(hypotheses) != len(references) or not references:
         raise ValueError(f"There are {len(hypotheses):,} translations for {len(references):,} references.")
     tokenised = [lowercase_tokenise(lines, language) for lines in (hypotheses, references)]
-    measures = [
+    measures: list[tuple[str, BLEU | CHRF, Sequence[str], Sequence[str]]] = [
         ("cased", BLEU(tokenize=tokenizer_for(language)), hypotheses, references),
         ("cased", CHRF(), hypotheses, references),
         ("lowercased and tokenised", BLEU(tokenize="none", force=True), *tokenised),

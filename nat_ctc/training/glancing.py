@@ -10,7 +10,9 @@ from nat_ctc.models.translator import CtcTranslator
 
 
 @torch.no_grad()
-def _reveal(model: CtcTranslator, frames: Encoded, source: Encoded, problem: Problem, ratio: float) -> tuple[Tensor, Tensor]:
+def _reveal(
+    model: CtcTranslator, frames: Encoded, source: Encoded, problem: Problem, ratio: float
+) -> tuple[Tensor, Tensor]:
     scores = model.column_scores(model.decode(frames, source)[-1].hidden, problem.columns)
     positions, aligned = best_columns(scores, True, problem)
     reference = problem.columns.gather(1, positions)

@@ -46,7 +46,8 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            by_shape, others = defaultdict(list), []
+            by_shape: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
+            others: list[Tensor] = []
             for p in group["params"]:
                 if p.grad is not None:
                     (by_shape[tuple(sorted(p.shape))] if getattr(p, "orthogonal", False) else others).append(p)

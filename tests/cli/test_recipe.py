@@ -1,5 +1,3 @@
-
-
 import re
 import shlex
 
@@ -28,9 +26,13 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
     grammar.write_corpus(tmp_path / "corpus", train=200, held_out=8)
     write_lines(tmp_path / "mono.en", ["A cat sees a cat today."])
     teacher = Stage(f"{presets.transformer(1, 1, 32, 32, 2)} --lr 0.02 --max-tokens 800", 8)
-    monkeypatch.setitem(presets.PRESETS, "multi30k", Preset(400, teacher, Stage(QUICK, 2), Stage("--ngram-weight 1", 1)))
+    monkeypatch.setitem(
+        presets.PRESETS, "multi30k", Preset(400, teacher, Stage(QUICK, 2), Stage("--ngram-weight 1", 1))
+    )
     tools = []
-    monkeypatch.setattr(commands, "run", lambda *command, log: tools.append(command[:2]) or in_process(*command, log=log))
+    monkeypatch.setattr(
+        commands, "run", lambda *command, log: tools.append(command[:2]) or in_process(*command, log=log)
+    )
     out = tmp_path / "run"
     arguments = "nat-ctc", "recipe", tmp_path / "corpus", "--out", out, "--mono", tmp_path / "mono.en"
     first = in_process(*arguments, log=None)

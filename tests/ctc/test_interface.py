@@ -66,7 +66,12 @@ def test_bad_projections_are_named(change, message):
 class Recogniser(torch.nn.Module):
     def __init__(self, fused, reduction="mean"):
         super().__init__()
-        self.first, self.last, self.fused, self.reduction = torch.nn.Linear(6, 8), torch.nn.Linear(8, 30), fused, reduction
+        self.first, self.last, self.fused, self.reduction = (
+            torch.nn.Linear(6, 8),
+            torch.nn.Linear(8, 30),
+            fused,
+            reduction,
+        )
 
     def forward(self, inputs, *rest):
         hidden, options = self.first(inputs).tanh(), {"entropy_weight": 0.1, "spacing": 2, "reduction": self.reduction}
@@ -138,7 +143,11 @@ def test_a_step_never_waits_for_the_gpu(fused):
 def test_triton_kernels_clamp_what_the_device_has_yet_to_refuse():
     cuda = pytest.importorskip("nat_ctc.ctc.cuda", exc_type=ImportError)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        logits, columns, lengths = torch.randn(1, 4, 5), torch.tensor([[0, 1 << 40, -(1 << 40)]]), torch.tensor([1 << 20])
+        logits, columns, lengths = (
+            torch.randn(1, 4, 5),
+            torch.tensor([[0, 1 << 40, -(1 << 40)]]),
+            torch.tensor([1 << 20]),
+        )
         summary, flow, out = torch.empty(1, 3).double(), torch.empty(1, 4, 3), torch.empty(4, 5)
         cuda.run_lattice(logits, False, columns, lengths, lengths, None, 0.0, None, 0.0, 60.0, summary, flow)
         cuda.run_softmax(logits[0], None, lengths, columns, flow, torch.ones(1).double(), torch.empty(4).double(), out)

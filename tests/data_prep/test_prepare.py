@@ -19,7 +19,10 @@ FORMS = {
     "crlf": ("", lambda text: text.replace("\n", "\r\n").encode()),
     "no final newline": ("", lambda text: text.rstrip().encode()),
     "decomposed": ("", lambda text: unicodedata.normalize("NFD", text).encode()),
-    "breaks inside lines": ("", lambda text: text.replace("e ", "e\r").replace("n ", "n\u2028").replace("t ", "t\x85").encode()),
+    "breaks inside lines": (
+        "",
+        lambda text: text.replace("e ", "e\r").replace("n ", "n\u2028").replace("t ", "t\x85").encode(),
+    ),
     "gz": (".gz", lambda text: gzip.compress(text.encode())),
     "xz": (".xz", lambda text: lzma.compress(text.encode())),
 }

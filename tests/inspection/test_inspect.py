@@ -23,7 +23,15 @@ def test_findings_agree_with_the_decoder(data, trained):
 
 
 def test_the_users_text_is_drawn_as_text_japanese_included(data, trained, tmp_path):
-    arguments = ["inspect", str(trained.best), r"京都の寺 $\bad$ <b>", "--data", str(data), "--out", str(tmp_path / "a.svg")]
+    arguments = [
+        "inspect",
+        str(trained.best),
+        r"京都の寺 $\bad$ <b>",
+        "--data",
+        str(data),
+        "--out",
+        str(tmp_path / "a.svg"),
+    ]
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph")
         result = CliRunner().invoke(app, [*arguments, "--reference", "Der Hund."], catch_exceptions=False)

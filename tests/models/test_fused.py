@@ -12,7 +12,11 @@ DTYPES = pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4),
 
 
 @DTYPES
-@given(lengths=st.lists(st.integers(1, 150), min_size=1, max_size=3), heads=st.integers(1, 3), width=st.sampled_from([8, 24]))
+@given(
+    lengths=st.lists(st.integers(1, 150), min_size=1, max_size=3),
+    heads=st.integers(1, 3),
+    width=st.sampled_from([8, 24]),
+)
 def test_attention(dtype, tolerance, lengths, heads, width):
     packed = torch.randn(len(lengths), max(lengths), 3, heads, width).to(dtype).requires_grad_()
     bias, upstream = torch.randn(heads, 9, requires_grad=True), torch.randn(len(lengths), max(lengths), heads * width)

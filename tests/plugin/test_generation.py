@@ -43,7 +43,9 @@ def test_every_interface_and_batching_gives_the_same_text(data, trained, beam):
     for flags in ("--batch-size 1", "--left-pad-source", "--left-pad-target", "--post-process sentencepiece"):
         assert column(generate(data, trained.best, f"--beam {beam} {flags}"), "D") == expected
     assert column(interactive(data, trained.best, sources, f"--beam {beam}"), "D") == expected
-    hub = BaseFairseqModel.from_pretrained(str(trained.best.parent), trained.best.name, str(data), user_dir=str(user_dir()))
+    hub = BaseFairseqModel.from_pretrained(
+        str(trained.best.parent), trained.best.name, str(data), user_dir=str(user_dir())
+    )
     assert hub.translate(sources, beam=beam) == expected
 
 

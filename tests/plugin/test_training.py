@@ -80,14 +80,18 @@ def test_pairs_without_an_alignment_are_counted(data, tmp_path):
 
 
 def test_all_blank_output_has_a_bleu_of_zero(data, tmp_path):
-    run = train(data, tmp_path, f"{QUICK} {BY_BLEU} --max-update 1 --blank-penalty -99 --eval-bleu-args '{{\"beam\": 1}}'")
+    run = train(
+        data, tmp_path, f"{QUICK} {BY_BLEU} --max-update 1 --blank-penalty -99 --eval-bleu-args '{{\"beam\": 1}}'"
+    )
     assert run.stat("valid_bleu") == [0]
     assert run.best.exists()
 
 
 def test_max_tokens_counts_frames_held_heads_and_views(data, tmp_path):
     def sentences(flags):
-        common = f"{QUICK} --no-save --disable-validation --max-update 1 --required-batch-size-multiple 1 --curriculum 1"
+        common = (
+            f"{QUICK} --no-save --disable-validation --max-update 1 --required-batch-size-multiple 1 --curriculum 1"
+        )
         return train(data, tmp_path, f"{common} --max-tokens 600 --upsampling 2 {flags}").stat("train_bsz")[0]
 
     for flags in ("--upsampling 4", "--self-conditioning", "--consistency-weight 0.2"):
@@ -117,7 +121,9 @@ def test_a_folder_from_fairseq_preprocess(corpus, tmp_path):
         write_lines(tmp_path / f"all.{language}", ["a <s> b </s> c", *read_lines(corpus / f"valid.{language}")])
     prefix, data = tmp_path / "all", tmp_path / "bin"
     fairseq("preprocess", f"-s en -t de --trainpref {prefix} --validpref {prefix} --destdir {data}")
-    run = train(data, tmp_path, f"{QUICK} --lr 0.005 --max-update 60 --validate-interval 99 --save-interval 99 --eval-bleu")
+    run = train(
+        data, tmp_path, f"{QUICK} --lr 0.005 --max-update 60 --validate-interval 99 --save-interval 99 --eval-bleu"
+    )
     output = generate(data, run.last, "--gen-subset valid --post-process subword_nmt --print-alignment")
     assert run.stat("valid_bleu")[-1] > 50
     assert f"BLEU = {run.stat('valid_bleu')[-1]:.2f}" in output
@@ -133,7 +139,7 @@ def test_a_stock_transformer_trains_through_the_task(data, teacher):
 
 
 def test_a_stock_checkpoint_with_bleu_meters_resumes(data, tmp_path):
-    flags = f"{TEACHER} --task translation --eval-bleu --eval-bleu-args '{{\"beam\": 1, \"max_len_b\": 5}}'"
+    flags = f'{TEACHER} --task translation --eval-bleu --eval-bleu-args \'{{"beam": 1, "max_len_b": 5}}\''
     train(data, tmp_path, f"{flags} --max-update 1")
     assert "@ 1 updates)" in train(data, tmp_path, f"{flags} --max-update 2").log
 
@@ -160,10 +166,10 @@ def test_checkpoints_with_code_or_damage_are_refused(data, untrained, tmp_path):
 
 
 def test_importing_the_plugin_and_passing_the_user_dir_registers_once():
+    import nat_ctc_user_dir
     from fairseq.utils import import_user_module
 
     import nat_ctc.plugin
-    import nat_ctc_user_dir
 
     import_user_module(Namespace(user_dir=str(user_dir())))
     assert sys.modules[user_dir().name].nat_ctc.plugin is nat_ctc_user_dir.nat_ctc.plugin is nat_ctc.plugin
@@ -182,9 +188,13 @@ def test_two_ranks_equal_one_process_with_two_batches_an_update(data, tmp_path):
         "--distributed-init-method env:// --distributed-rank -1 --distributed-no-spawn"
     )
     for epochs in (1, 2):  # the second run resumes
-        command = f"{launch} --local-addr 127.0.0.1 -m fairseq_cli.train {data} {TASK} {flags} {ranks} --max-epoch {epochs}"
+        command = (
+            f"{launch} --local-addr 127.0.0.1 -m fairseq_cli.train {data} {TASK} {flags} {ranks} --max-epoch {epochs}"
+        )
         arguments = [sys.executable, *shlex.split(command), "--save-dir", tmp_path]
-        result = subprocess.run(arguments, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True)
+        result = subprocess.run(
+            arguments, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True
+        )
         assert result.returncode == 0, result.stderr
     together = Run(result.stdout, tmp_path / "checkpoint_last.pt", None)
     assert_close(together.weights, alone.weights, atol=1e-5, rtol=1e-4)

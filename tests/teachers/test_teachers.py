@@ -16,7 +16,7 @@ def test_ctranslate2_and_ensembles_translate_as_fairseq_does(data, teacher, copi
     expected = column(generate(data, teacher.best, "--beam 1 --max-len-a 3 --max-len-b 20"), "D")
     translate = load_teacher(":".join([str(teacher.best)] * copies), data, PAIR, 1, None)
     found = translate(list(read_lines(data / "text" / "test.en")))
-    assert sacrebleu.corpus_bleu(found, [expected]).score > (80 if copies == 1 else 99)  # CTranslate2 runs in int8
+    assert sacrebleu.corpus_bleu(found, [expected]).score > 99
 
 
 def test_unfit_teachers_are_named(data, teacher, trained):
@@ -31,7 +31,9 @@ def test_a_hugging_face_teacher_gets_its_prompt_in_either_engine(tmp_path, monke
     pieces = ["<pad>", "</s>", "<unk>", *(f"\u2581{word}" for word in "abcdefghijklm")]
     transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0).save_pretrained(tmp_path)
     sizes = {"vocab_size": 16, "d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1, "num_heads": 2}
-    model = transformers.T5ForConditionalGeneration(transformers.T5Config(**sizes, decoder_start_token_id=0, dropout_rate=0))
+    model = transformers.T5ForConditionalGeneration(
+        transformers.T5Config(**sizes, decoder_start_token_id=0, dropout_rate=0)
+    )
     # Teach it to swap two words, and to say so only after the prompt "m".
     words = torch.cartesian_prod(torch.arange(3, 6), torch.arange(3, 6), torch.tensor([14, 15]))
     end, optimiser = torch.ones(18, 1).long(), torch.optim.Adam(model.parameters(), 0.01)
@@ -42,7 +44,9 @@ def test_a_hugging_face_teacher_gets_its_prompt_in_either_engine(tmp_path, monke
         optimiser.step()
     model.save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
-    (tmp_path / "config.json").write_text(json.dumps(config | {"task_specific_params": {"translation_en_to_de": {"prefix": "m "}}}))
+    (tmp_path / "config.json").write_text(
+        json.dumps(config | {"task_specific_params": {"translation_en_to_de": {"prefix": "m "}}})
+    )
     assert load_teacher(str(tmp_path), tmp_path, PAIR, 2, None)(["a b", "c a"]) == ["b a", "a c"]
     with pytest.raises(ValueError, match="not translation_en_to_fr"):
         load_teacher(str(tmp_path), tmp_path, ("en", "fr"), 2, None)

@@ -116,7 +116,9 @@ def test_bigram_f1_against_enumeration(target, frames, seed):
         for bigram in itertools.pairwise(collapse(path, 0)):
             expected[bigram] += probs[range(frames), path].prod()
     matched = sum(min(count, expected[bigram]) for bigram, count in Counter(itertools.pairwise(target)).items())
-    found = bigram_f1(logits, torch.arange(6)[None] < frames, torch.tensor([[0, *target, 0]]), torch.tensor([len(target)]))
+    found = bigram_f1(
+        logits, torch.arange(6)[None] < frames, torch.tensor([[0, *target, 0]]), torch.tensor([len(target)])
+    )
     assert found.item() == pytest.approx(2 * matched / (expected.total() + len(target) - 1), abs=1e-5)
 
 

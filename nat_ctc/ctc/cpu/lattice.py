@@ -14,7 +14,7 @@ from torch import Tensor
 
 from nat_ctc.jit.functions import exp, inlined, log1p, maximum, total, whole_vectors
 from nat_ctc.jit.lanes import LANES, count, lane, like, load, read, store, where
-from nat_ctc.jit.launch import kernel
+from nat_ctc.jit.launch import Array, kernel
 
 _TAPE = 4 * LANES  # two merges, each a share and a slope
 
@@ -76,7 +76,9 @@ def _significant(flow: Any) -> Any:
 
 
 @inlined
-def _forward(scores, index, prior, repeats, ages, step, reach, tape):  # type: ignore[no-untyped-def]
+def _forward(
+    scores: Array, index: Array, prior: Array, repeats: Array, ages: int, step: int, reach: float, tape: Array
+) -> tuple[float, float]:
     """The log weight and entropy of all paths through one sentence's (T, C) scores."""
     labels, width = len(index) - 1, len(repeats)
     row = width + LANES
@@ -107,7 +109,9 @@ def _forward(scores, index, prior, repeats, ages, step, reach, tape):  # type: i
 
 
 @inlined
-def _backward(flow, labels, repeats, ages, step, entropy_weight, tape):  # type: ignore[no-untyped-def]
+def _backward(
+    flow: Array, labels: int, repeats: Array, ages: int, step: int, entropy_weight: float, tape: Array
+) -> float:
     """Fill one sentence's (T, U + 1) flow; return the expected number of blank frames."""
     width = len(repeats)
     row = width + LANES
@@ -151,10 +155,20 @@ def _backward(flow, labels, repeats, ages, step, entropy_weight, tape):  # type:
 
 
 @kernel
-def _lattice(  # type: ignore[no-untyped-def]
-    workers, scores, gathered, columns, frame_lengths, target_lengths, limits, log_prior,
-    entropy_weight, reach, summary, flow,
-):  # fmt: skip
+def _lattice(
+    workers: int,
+    scores: Array,
+    gathered: bool,
+    columns: Array,
+    frame_lengths: Array,
+    target_lengths: Array,
+    limits: Array,
+    log_prior: Array,
+    entropy_weight: float,
+    reach: float,
+    summary: Array,
+    flow: Array,
+) -> None:
     for worker in prange(workers):
         for b in range(worker, len(scores), workers):
             _sentence(
@@ -164,9 +178,19 @@ def _lattice(  # type: ignore[no-untyped-def]
 
 
 @inlined
-def _sentence(  # type: ignore[no-untyped-def]
-    scores, gathered, columns, frames, labels, limit, log_prior, entropy_weight, reach, summary, flow
-):
+def _sentence(
+    scores: Array,
+    gathered: bool,
+    columns: Array,
+    frames: int,
+    labels: int,
+    limit: int,
+    log_prior: Array,
+    entropy_weight: float,
+    reach: float,
+    summary: Array,
+    flow: Array,
+) -> None:
     index, prior = np.empty(labels + 1, np.int64), np.zeros(labels + 1)
     repeats = np.zeros(whole_vectors(labels + 1))
     for u in range(labels + 1):

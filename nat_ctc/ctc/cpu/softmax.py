@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nat_ctc.jit.functions import exponentiate, inlined, whole_vectors
 from nat_ctc.jit.lanes import LANES, load, store
-from nat_ctc.jit.launch import kernel
+from nat_ctc.jit.launch import Array, kernel
 
 _TURNS = 8  # blocks of rows a worker, dealt in turn so that padding is shared evenly
 
@@ -26,7 +26,18 @@ def _write(row: Any, scale: float, out: Any, n: int, tail: Any) -> None:
 
 
 @inlined
-def _rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, norms, out):  # type: ignore[no-untyped-def]
+def _rows(
+    first: int,
+    stop: int,
+    logits: Array,
+    frames: Array,
+    frame_lengths: Array,
+    columns: Array,
+    flow: Array,
+    scales: Array,
+    norms: Array,
+    out: Array,
+) -> None:
     row, tail = np.empty(whole_vectors(logits.shape[1]), flow.dtype), np.empty(LANES, out.dtype)
     for n in range(first, stop):
         b, t = divmod(frames[n] if len(frames) else n, flow.shape[1])
@@ -44,7 +55,17 @@ def _rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, nor
 
 
 @kernel
-def _softmax(workers, logits, frames, frame_lengths, columns, flow, scales, norms, out):  # type: ignore[no-untyped-def]
+def _softmax(
+    workers: int,
+    logits: Array,
+    frames: Array,
+    frame_lengths: Array,
+    columns: Array,
+    flow: Array,
+    scales: Array,
+    norms: Array,
+    out: Array,
+) -> None:
     blocks, rows = workers * _TURNS, len(logits)
     for worker in prange(workers):
         for block in range(worker, blocks, workers):

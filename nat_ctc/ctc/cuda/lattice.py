@@ -26,7 +26,9 @@ def _merge(a: tl.tensor, entropy_a: tl.tensor, b: tl.tensor, entropy_b: tl.tenso
 
 
 @triton.jit
-def _split(posterior: tl.tensor, gradient: tl.tensor, share: tl.tensor, slope: tl.tensor, entropy_weight: tl.tensor) -> tuple:
+def _split(
+    posterior: tl.tensor, gradient: tl.tensor, share: tl.tensor, slope: tl.tensor, entropy_weight: tl.tensor
+) -> tuple:
     first, first_gradient = posterior * share, gradient * share + posterior * slope * entropy_weight
     return first, first_gradient, posterior - first, gradient - first_gradient
 
@@ -48,7 +50,16 @@ def _get(rows: tl.tensor, row: tl.tensor, width: tl.tensor, mask: tl.tensor, oth
 
 
 @triton.jit
-def _put(rows: tl.tensor, row: tl.tensor, width: tl.tensor, mask: tl.tensor, first: tl.tensor, second: tl.tensor, third: tl.tensor, fourth: tl.tensor) -> None:
+def _put(
+    rows: tl.tensor,
+    row: tl.tensor,
+    width: tl.tensor,
+    mask: tl.tensor,
+    first: tl.tensor,
+    second: tl.tensor,
+    third: tl.tensor,
+    fourth: tl.tensor,
+) -> None:
     at = rows + row * 4 * width
     tl.store(at, first, mask)
     tl.store(at + width, second, mask)
@@ -67,11 +78,28 @@ def _clear(rows: tl.tensor, ages: tl.tensor, width: tl.tensor, mask: tl.tensor, 
 
 @triton.jit(do_not_specialize=["time", "size", "most", "cells", "batch_step", "time_step", "symbols"])
 def lattice_kernel(
-    scores: tl.tensor, columns: tl.tensor, frame_lengths: tl.tensor, target_lengths: tl.tensor, limits: tl.tensor, log_prior: tl.tensor,
-    summary: tl.tensor, flow: tl.tensor, tape: tl.tensor, rows: tl.tensor,
-    time: int, size: int, most: int, cells: int, batch_step: int, time_step: int, symbols: int,
-    entropy_weight: tl.float64, reach: float, GATHERED: tl.constexpr, BLOCK: tl.constexpr,
-) -> None:  # fmt: skip
+    scores: tl.tensor,
+    columns: tl.tensor,
+    frame_lengths: tl.tensor,
+    target_lengths: tl.tensor,
+    limits: tl.tensor,
+    log_prior: tl.tensor,
+    summary: tl.tensor,
+    flow: tl.tensor,
+    tape: tl.tensor,
+    rows: tl.tensor,
+    time: int,
+    size: int,
+    most: int,
+    cells: int,
+    batch_step: int,
+    time_step: int,
+    symbols: int,
+    entropy_weight: tl.float64,
+    reach: float,
+    GATHERED: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
     real: tl.constexpr = flow.dtype.element_ty
     b, u = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     frames = tl.minimum(tl.maximum(tl.load(frame_lengths + b), 0), time).to(tl.int32)

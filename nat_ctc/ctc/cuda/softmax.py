@@ -26,9 +26,21 @@ def link_kernel(columns: tl.tensor, links: tl.tensor, most: int, COLUMNS: tl.con
 
 @triton.jit(do_not_specialize=["time", "most"])
 def softmax_kernel(
-    logits: tl.tensor, frames: tl.tensor, frame_lengths: tl.tensor, columns: tl.tensor, links: tl.tensor, flow: tl.tensor, scales: tl.tensor,
-    norms: tl.tensor, out: tl.tensor, time: int, size: int, most: int, BLOCK: tl.constexpr, COLUMNS: tl.constexpr,
-) -> None:  # fmt: skip
+    logits: tl.tensor,
+    frames: tl.tensor,
+    frame_lengths: tl.tensor,
+    columns: tl.tensor,
+    links: tl.tensor,
+    flow: tl.tensor,
+    scales: tl.tensor,
+    norms: tl.tensor,
+    out: tl.tensor,
+    time: int,
+    size: int,
+    most: int,
+    BLOCK: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
     real: tl.constexpr = flow.dtype.element_ty
     n, lanes = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     frame = n if frames is None else tl.load(frames + n)

@@ -13,13 +13,23 @@ from torch import Tensor
 
 from nat_ctc.jit.functions import exp, inlined, maximum, whole_vectors
 from nat_ctc.jit.lanes import LANES, like, load, read, store
-from nat_ctc.jit.launch import kernel
+from nat_ctc.jit.launch import Array, kernel
 
 _BLOCK = 64  # queries at a time
 
 
 @njit(cache=True)
-def _product(out, rows, columns, depth, left, row_step, depth_step, right, add):  # type: ignore[no-untyped-def]
+def _product(
+    out: Array,
+    rows: int,
+    columns: int,
+    depth: int,
+    left: Array,
+    row_step: int,
+    depth_step: int,
+    right: Array,
+    add: bool,
+) -> None:
     """out[i, j] = sum over k of left.flat[i * row_step + k * depth_step] * right[k, j], in 8 x 8 tiles."""
     stride, zero = out.shape[1], like(0.0, out)
     for i in range(0, rows, 8):
@@ -42,7 +52,9 @@ def _product(out, rows, columns, depth, left, row_step, depth_step, right, add):
 
 
 @inlined
-def _copy(source: Any, start: int, stride: int, rows: int, width: int, scale: float, out: Any, at: int, step: int) -> None:
+def _copy(
+    source: Any, start: int, stride: int, rows: int, width: int, scale: float, out: Any, at: int, step: int
+) -> None:
     for t in range(rows):
         for d in range(0, width, LANES):
             store(out, at + t * step + d, load(source, start + t * stride + d) * scale)
@@ -89,7 +101,16 @@ def _through_softmax(weights: Any, slopes: Any, length: int, size: int, by_bias:
 
 
 @inlined
-def _heads(worker, workers, packed, by_distance, lengths, upstream, out, by_table):  # type: ignore[no-untyped-def]
+def _heads(
+    worker: int,
+    workers: int,
+    packed: Array,
+    by_distance: Array,
+    lengths: Array,
+    upstream: Array,
+    out: Array,
+    by_table: Array,
+) -> None:
     """A worker's share of the heads: their outputs or, given `upstream`, their gradients."""
     batch, time, _, heads, width = packed.shape
     padded, reach, model, scale = whole_vectors(time), by_distance.shape[1] // 2, heads * width, width**-0.5
@@ -137,7 +158,9 @@ def _heads(worker, workers, packed, by_distance, lengths, upstream, out, by_tabl
 
 
 @kernel
-def _attend(workers, packed, by_distance, lengths, upstream, out, by_table):  # type: ignore[no-untyped-def]
+def _attend(
+    workers: int, packed: Array, by_distance: Array, lengths: Array, upstream: Array, out: Array, by_table: Array
+) -> None:
     for worker in prange(workers):
         _heads(np.int64(worker), workers, packed, by_distance, lengths, upstream, out, by_table[worker])
 

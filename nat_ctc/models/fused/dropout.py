@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nat_ctc.jit.functions import inlined
 from nat_ctc.jit.lanes import LANES, count, load, store, where
-from nat_ctc.jit.launch import kernel
+from nat_ctc.jit.launch import Array, kernel
 
 
 def _seed() -> int:
@@ -26,7 +26,7 @@ def _dropped(values: Any, at: int, seed: int, rate: float) -> Any:
 
 
 @kernel
-def _add_dropped(workers, stream, update, seed, rate, out):  # type: ignore[no-untyped-def]
+def _add_dropped(workers: int, stream: Array, update: Array, seed: int, rate: float, out: Array) -> None:
     for vector in prange(update.size // LANES):
         at = np.int64(vector) * LANES
         values = _dropped(load(update, at), at, seed, rate)
@@ -34,7 +34,7 @@ def _add_dropped(workers, stream, update, seed, rate, out):  # type: ignore[no-u
 
 
 @kernel
-def _rectify_dropped(workers, values, seed, rate):  # type: ignore[no-untyped-def]
+def _rectify_dropped(workers: int, values: Array, seed: int, rate: float) -> None:
     for vector in prange(values.size // LANES):
         at = np.int64(vector) * LANES
         inputs = load(values, at)
@@ -42,7 +42,7 @@ def _rectify_dropped(workers, values, seed, rate):  # type: ignore[no-untyped-de
 
 
 @kernel
-def _gate(workers, outputs, upstream, scale, out):  # type: ignore[no-untyped-def]
+def _gate(workers: int, outputs: Array, upstream: Array, scale: float, out: Array) -> None:
     for vector in prange(outputs.size // LANES):
         at = np.int64(vector) * LANES
         store(out, at, where(load(outputs, at) > 0.0, load(upstream, at) * scale, 0.0))
