@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nat_ctc.jit.cache import compiled
+
 Array = np.ndarray
 _STORED_AS = {torch.float32: np.float32, torch.float64: np.float64, torch.bfloat16: np.int16}
 
@@ -30,7 +32,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     The result is called without `workers`, and with tensors in place of arrays. Tensors that the
     kernel writes to must be contiguous.
     """
-    compiled = numba.njit(parallel=True, cache=True, nogil=True, error_model="numpy")(function)
+    machine_code = compiled(function, parallel=True)
 
     def launch(*arguments: Any) -> None:
         threads = torch.get_num_threads()
@@ -39,6 +41,6 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         # The two share one OpenMP runtime, whose thread count Numba overwrites when it starts.
         if torch.get_num_threads() != threads:
             torch.set_num_threads(threads)
-        compiled(workers, *[array(a) if isinstance(a, Tensor) else a for a in arguments])
+        machine_code(workers, *[array(a) if isinstance(a, Tensor) else a for a in arguments])
 
     return launch

@@ -8,7 +8,7 @@ from fairseq.optim import FairseqOptimizer, register_optimizer
 from omegaconf import II
 from torch import Tensor
 
-from nat_ctc.training.muon import Muon
+from nat_ctc.training.muon import Muon, is_hidden_matrix
 
 
 @dataclass
@@ -23,6 +23,8 @@ class FairseqMuon(FairseqOptimizer):
 
     def __init__(self, cfg: MuonConfig, params: list[Tensor]) -> None:
         super().__init__(cfg)
+        if not any(map(is_hidden_matrix, params)):  # --fp16 hands over unmarked copies
+            raise ValueError("--optimizer nat_muon needs --task nat_translation, and --precision or --amp, not --fp16.")
         self._optimizer = Muon(params, **self.optimizer_config)
 
     @property

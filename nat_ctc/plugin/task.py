@@ -71,6 +71,7 @@ class NatTranslationTask(TranslationTask):
             cfg.eval_bleu = True
         # Taken now: generation adds words to a plain dictionary.
         self._vocabulary = hashlib.sha256("\n".join(src_dict.symbols + tgt_dict.symbols).encode()).hexdigest()
+        self._languages = f"-s {cfg.source_lang} -t {cfg.target_lang}"
         self._cost: int | None = None  # of a source position in --max-tokens; None for a teacher
         self._upsampling: int | None = None
         self._views = 1
@@ -97,7 +98,7 @@ class NatTranslationTask(TranslationTask):
             raise ValueError(f"This data folder reads and writes raw text by itself. Leave {flag} out.")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"format": checkpoints.FORMAT, "vocabulary": self._vocabulary}
+        return {"format": checkpoints.FORMAT, "vocabulary": self._vocabulary, "languages": self._languages}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if state_dict.get("format", 0) > checkpoints.FORMAT:
@@ -107,6 +108,8 @@ class NatTranslationTask(TranslationTask):
                 f"The dictionaries in {self.cfg.data} are not those that the checkpoint was trained with. "
                 "Use the data folder of its training."
             )
+        if (trained := state_dict.get("languages", self._languages)) != self._languages:
+            raise ValueError(f"The checkpoint was trained with {trained}, not {self._languages}. Add those flags.")
 
     def fit_upsampling(self) -> int:
         """The smallest factor that fits nearly all training pairs."""
@@ -116,7 +119,8 @@ class NatTranslationTask(TranslationTask):
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         if not from_checkpoint and hasattr(cfg, "restore_file") and (path := checkpoints.restored_checkpoint(cfg)):
             state = checkpoints.read_checkpoint(path)
-            self.load_state_dict(state.get("task_state", {}))
+            # Training may go on with another language pair, but not with another vocabulary.
+            self.load_state_dict(state.get("task_state", {}) | {"languages": self._languages})
             if getattr(cfg, "upsampling", 0) is None:  # the weights fix it, whatever the data now is
                 cfg.upsampling = getattr(state["cfg"]["model"], "upsampling", None)
         model = super().build_model(cfg, from_checkpoint)

@@ -5,7 +5,8 @@ candidates from the best down.
 """
 
 import numpy as np
-from numba import njit
+
+from nat_ctc.jit.cache import compiled
 
 Hypothesis = tuple[int, ...]
 
@@ -18,7 +19,7 @@ def best_path(symbols: np.ndarray, log_probs: np.ndarray) -> Hypothesis:
     return tuple(path[spoken].tolist())
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _search(symbols: np.ndarray, log_probs: np.ndarray, beam: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     frames, choices = symbols.shape
     # A prefix is known by a hash, which also identifies its parent; masses are rescaled each frame.

@@ -28,4 +28,5 @@ def glance(model: CtcTranslator, frames: Encoded, source: Encoded, problem: Prob
     first pass the output layer.
     """
     reference, revealed = _reveal(model, frames, source, problem, ratio)
+    torch.clear_autocast_cache()  # weights cast without gradients must not serve the second pass
     return Encoded(torch.where(revealed[..., None], model.embed(reference), frames.states), frames.lengths)

@@ -37,11 +37,17 @@ def mark_hidden_matrices(model: nn.Module) -> None:
             vars(module.weight)["orthogonal"] = True
 
 
+def is_hidden_matrix(parameter: Tensor) -> bool:
+    """Whether `mark_hidden_matrices` chose it."""
+    return "orthogonal" in vars(parameter)
+
+
 class Muon(torch.optim.Optimizer):
     """Parameters from `mark_hidden_matrices` get Muon's update, scaled to the size of Adam's."""
 
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0, momentum: float = 0.9) -> None:
-        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
+        # "fused" makes torch restore the step counts to the parameters' device.
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum, "fused": True})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -50,7 +56,7 @@ class Muon(torch.optim.Optimizer):
             others: list[Tensor] = []
             for p in group["params"]:
                 if p.grad is not None:
-                    (by_shape[tuple(sorted(p.shape))] if getattr(p, "orthogonal", False) else others).append(p)
+                    (by_shape[tuple(sorted(p.shape))] if is_hidden_matrix(p) else others).append(p)
             self._adamw(others, group)
             for matrices in by_shape.values():
                 self._muon(matrices, group)

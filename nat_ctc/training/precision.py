@@ -16,5 +16,4 @@ def bf16_is_fast(device: torch.device) -> bool:
 def autocast(precision: str, device: torch.device) -> torch.autocast:
     """The context for a forward pass at `precision`: "auto", "bf16" or "fp32"."""
     enabled = precision == "bf16" or (precision == "auto" and bf16_is_fast(device))
-    # With the cache, a weight first cast under no_grad, as by glancing, would get no gradient.
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)

@@ -1,6 +1,7 @@
 """Errors, autocast, torch.compile, threads and caching."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import nat_ctc
 from nat_ctc import ctc_loss, linear_ctc_loss
 from nat_ctc.ctc import operators
 
@@ -164,16 +166,22 @@ def test_triton_kernels_compile_for_ampere_and_hopper():
     assert set(result.stdout.splitlines()) == {f"{name} sm_{arch}" for name in names for arch in (80, 90)}
 
 
-def test_a_new_process_compiles_nothing_imports_lazily_and_keeps_its_threads():
-    ctc_loss(**GOOD)
+def test_a_read_only_installation_imports_lazily_compiles_once_and_keeps_its_threads(tmp_path):
+    package = Path(nat_ctc.__file__).parent
+    copy = shutil.copytree(package, tmp_path / "nat_ctc", ignore=shutil.ignore_patterns("__pycache__"))
+    for module in copy.rglob("__init__.py"):
+        module.with_name("__pycache__").touch()  # blocks the folder even for root, as permissions would not
     program = """if True:
         import sys, nat_ctc
-        assert not {"torch", "numba", "numpy", "fairseq"} & set(sys.modules)
+        assert not {"torch", "numba", "numpy"} & set(sys.modules)
         import torch
         from numba.core import event
         torch.set_num_threads(1)
         with event.install_recorder("numba:compile") as compiled:
-            nat_ctc.ctc_loss(torch.zeros(1, 2, 3), torch.ones(1, 1).long(), [2], [1])
-        assert not compiled.buffer and torch.get_num_threads() == 1 and "fairseq" not in sys.modules
+            nat_ctc.path_entropy(torch.zeros(1, 2, 3), torch.ones(1, 1).long(), [2], [1])
+        assert torch.get_num_threads() == 1 and "fairseq" not in sys.modules
+        print(bool(compiled.buffer))
     """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HOME": str(tmp_path)}
+    runs = [subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment) for _ in range(2)]
+    assert runs == [b"True\n", b"False\n"]

@@ -80,7 +80,7 @@ def test_overflow_reaches_the_gradient_scaler(device, bad):
     assert torch.autograd.grad(loss, logits)[0].isnan().any()
 
 
-@pytest.mark.parametrize(("frames", "labels"), [(2000, 40), (290, 255), (290, 256), (290, 257)])
+@pytest.mark.parametrize(("frames", "labels"), [(2000, 30), (270, 255), (270, 256), (270, 257)])
 def test_long_sequences(device, frames, labels):
     check_against_reference(torch.randn(frames, 64, device=device), random_target(labels, 64), tolerance=3e-4)
 

@@ -136,6 +136,11 @@ def test_a_forgotten_task_is_named(data, untrained):
         generate(data, untrained, "--task translation")
 
 
+def test_the_wrong_direction_is_named(data, untrained):
+    with pytest.raises(ValueError, match="trained with -s en -t de"):
+        generate(data, untrained, "-s de -t en")
+
+
 def test_a_foreign_dictionary_is_refused(corpus, data, untrained, tmp_path):
     prepare(tmp_path / "other", ("en", "de"), [corpus / "valid"], test=corpus / "test")
     with pytest.raises(ValueError, match="not those that the checkpoint was trained with"):

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
+from nat_ctc.jit.cache import compiled
 from nat_ctc.jit.functions import exp, inlined, maximum, whole_vectors
 from nat_ctc.jit.lanes import LANES, like, load, read, store
 from nat_ctc.jit.launch import Array, kernel
@@ -18,7 +19,7 @@ from nat_ctc.jit.launch import Array, kernel
 _BLOCK = 64  # queries at a time
 
 
-@njit(cache=True)
+@compiled
 def _product(
     out: Array,
     rows: int,
