@@ -20,11 +20,18 @@ def side_by_side(calls: dict[str, Callable[[], object]], seconds: float = 1.0) -
             torch.cuda.synchronize()
         return 1000 * (time.perf_counter() - start)
 
+    def turn(call: Callable[[], object]) -> float:
+        """A short call repeats, so that it is not charged for the caches that its rival left cold."""
+        times = [timed(call)]
+        while sum(times) < 50:
+            times.append(timed(call))
+        return statistics.median(times)
+
     for call in calls.values():
         timed(call)  # compiles
     rounds, deadline = [], time.perf_counter() + seconds
     while len(rounds) < 3 or time.perf_counter() < deadline:
-        rounds.append([timed(call) for call in calls.values()])
+        rounds.append([turn(call) for call in calls.values()])
     return {name: statistics.median(times) for name, times in zip(calls, zip(*rounds, strict=True), strict=True)}
 
 

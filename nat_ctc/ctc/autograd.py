@@ -83,13 +83,13 @@ class ProjectedLoss(torch.autograd.Function):
             scores = hidden.bmm(rows) if bias is None else bias[columns][:, None].baddbmm(hidden, rows)
             summary, flow = operators.lattice(scores, True, *problem, operators.ALL_PATHS)
             unaligned = summary[:, 0] == -torch.inf
-            ctx.early = differentiable and reduction != "none"
             # Taking the mean's 1/B out keeps float16 gradients from underflowing.
             ctx.factor = max(hidden.shape[0], 1) if reduction == "mean" else 1
-            scales = _scales(unaligned, summary.new_full((), ctx.factor), problem, reduction) if ctx.early else None
+            early = differentiable and reduction != "none"
+            scales = _scales(unaligned, summary.new_full((), ctx.factor), problem, reduction) if early else None
             norms, *gradients = operators.projection(hidden, weight, bias, scales, problem.frame_lengths, columns, flow)
-        ctx.save_for_backward(*(gradients if ctx.early else (hidden, weight, bias, flow, unaligned)))
-        ctx.problem = problem
+        ctx.save_for_backward(hidden, weight, bias, flow, unaligned)
+        ctx.problem, ctx.reduction, ctx.gradients = problem, reduction, gradients if early else None
         ctx.mark_non_differentiable(summary)
         losses = norms.sum(1) - _objective(summary, problem)
         return _reduce(losses, problem, reduction, zero_infinity, dtype), summary
@@ -97,16 +97,18 @@ class ProjectedLoss(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        if ctx.early:
-            gradients, factor = ctx.saved_tensors, upstream / ctx.factor
-        else:
+        gradients, factor = ctx.gradients, upstream / ctx.factor
+        if gradients is None:
             hidden, weight, bias, flow, unaligned = ctx.saved_tensors
             problem = ctx.problem
-            scales = _scales(unaligned, upstream, problem, "none")
+            scales = _scales(unaligned, upstream, problem, ctx.reduction)
             factor = torch.nn.functional.pad(scales.abs(), (0, 1), value=1e-30).max()
             with torch.autocast(hidden.device.type, enabled=False):
                 _, *gradients = operators.projection(
                     hidden, weight, bias, scales / factor, problem.frame_lengths, problem.columns, flow
                 )
-        wanted = [g * factor if need else None for g, need in zip(gradients, ctx.needs_input_grad[:3], strict=True)]
-        return *wanted, None, None, None, None, None
+        scale = Tensor.mul
+        if not torch.compiler.is_compiling():  # give the tensors away, uncopied; a second backward projects again
+            ctx.gradients, scale = None, Tensor.mul_
+        wanted = zip(gradients, ctx.needs_input_grad[:3], strict=True)
+        return *[scale(gradient, factor) if need else None for gradient, need in wanted], None, None, None, None, None

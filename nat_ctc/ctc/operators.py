@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensor
 
 from nat_ctc.ctc.backend import backend
 from nat_ctc.ctc.traceable import traceable
@@ -15,8 +16,8 @@ from nat_ctc.jit.launch import empty
 
 ALL_PATHS = 60.0  # a reach past which a set of paths is below float64's precision
 BEST_PATH = 0.0
-_CHUNK_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 25}
-_FEWEST_CHUNK_ROWS = 512  # with fewer, streaming the weight's gradient outweighs the products
+_CHUNK_ELEMENTS = {"cpu": 1 << 22, "cuda": 1 << 25}
+_FEWEST_CHUNK_ROWS = 1024  # with fewer, streaming the weight's gradient outweighs the products
 
 
 def accumulator(dtype: torch.dtype) -> torch.dtype:
@@ -25,7 +26,9 @@ def accumulator(dtype: torch.dtype) -> torch.dtype:
 
 
 def _large(model: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    return empty(shape, dtype) if model.is_cpu and dtype != torch.float16 else model.new_empty(shape, dtype=dtype)
+    """An empty tensor on the device of `model`, and in huge pages on a CPU."""
+    real = type(model) is not FakeTensor and model.is_cpu and dtype != torch.float16
+    return empty(shape, dtype) if real else model.new_empty(shape, dtype=dtype)
 
 
 def _lattice_outputs(scores: Tensor, _: bool, columns: Tensor, *__: Any) -> tuple[Tensor, Tensor]:
@@ -92,7 +95,7 @@ def _projection_outputs(
     return (
         hidden.new_zeros(hidden.shape[:2], dtype=torch.float64),
         hidden.new_zeros(hidden.shape if wanted else 0, dtype=dtype),
-        hidden.new_zeros(weight.shape if wanted else 0, dtype=dtype),
+        _large(hidden, weight.shape if wanted else (0,), dtype),
         hidden.new_zeros(weight.shape[0] if wanted and bias is not None else 0, dtype=dtype),
     )
 
@@ -122,6 +125,8 @@ def projection(
     most = max(_CHUNK_ELEMENTS[hidden.device.type] // symbols, _FEWEST_CHUNK_ROWS)
     chunks = frames.chunk(-(-len(frames) // most)) if len(frames) else []
     buffer = _large(hidden, (len(chunks[0]) if chunks else 0, symbols), hidden.dtype)
+    if not chunks or by_weight.dtype != hidden.dtype:
+        by_weight.zero_()
     for chunk in chunks:
         states, logits, chunk_norms = rows[chunk], buffer[: len(chunk)], norms.new_empty(len(chunk))
         if bias is None:
@@ -135,7 +140,7 @@ def projection(
             continue
         by_hidden.flatten(0, 1)[chunk] = torch.mm(gradient, weight).to(by_hidden.dtype)
         if by_weight.dtype == gradient.dtype:
-            by_weight.addmm_(gradient.T, states)
+            by_weight.addmm_(gradient.T, states, beta=int(chunk is not chunks[0]))
         else:
             by_weight += torch.mm(gradient.T, states)
         if bias is not None:

@@ -16,8 +16,9 @@ _STORED_AS = {torch.float32: np.float32, torch.float64: np.float64, torch.bfloat
 
 def array(tensor: Tensor) -> Array:
     """A contiguous view, or else copy, of `tensor`, with bfloat16 as its int16 bits."""
-    tensor = tensor.detach().contiguous()
-    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    if tensor.dtype == torch.bfloat16:
+        tensor = tensor.view(torch.int16)
+    return tensor.contiguous().numpy(force=True)
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:

@@ -33,7 +33,8 @@ def run(*command: Word, log: Path) -> Iterator[str]:
     words = [str(word) for word in command]
     console.print(f"\n$ {shlex.join(words)}", style="bold")
     [script, *_] = entry_points(group="console_scripts", name=words[0])
-    call = f"import sys, {script.module} as module; sys.exit(module.{script.attr}())"
+    # As for the script itself, the working directory is no place to import from.
+    call = f"import sys; sys.path[:] = filter(None, sys.path); import {script.module} as m; sys.exit(m.{script.attr}())"
     last: deque[str] = deque(maxlen=1)
     with (
         log.open("ab", buffering=0) as record,

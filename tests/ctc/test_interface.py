@@ -118,8 +118,17 @@ def test_the_projection_never_holds_all_logits(monkeypatch):
     monkeypatch.setattr(kernels, "run_softmax", lambda logits, *rest: (rows.append(len(logits)), run(logits, *rest)))
     hidden = torch.randn(1, 3000, 4, requires_grad=True)
     linear_ctc_loss(hidden, torch.randn(50, 4), torch.tensor([[1, 2]]), [2900], [2]).backward()
-    assert max(rows) <= 512
+    assert max(rows) <= 1024
     assert sum(rows) == 2900  # each live frame once, and no padding
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_backward_twice_through_a_retained_graph(fused):
+    model, inputs = Recogniser(fused), batch("cpu")
+    loss = model(*inputs)
+    (3 * loss).backward(retain_graph=True)
+    (2 * loss).backward()
+    assert_close([weight.grad / 5 for weight in model.parameters()], step(model, inputs)[1:])
 
 
 def test_calls_from_several_threads():
