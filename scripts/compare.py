@@ -17,7 +17,7 @@ from timing import print_row
 
 from nat_ctc.folders import MANIFEST, claim_folder, digest, read_manifest
 from nat_ctc.plugin.pretrained import load_hub
-from nat_ctc.recipes import commands, quickstart
+from nat_ctc.recipes import commands, presets, quickstart
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import repeated_words, tokenizer_for
 from nat_ctc_data_prep.corpus import read_pairs
@@ -45,7 +45,7 @@ STUDIES = {
         "N-gram matching": "",
     },
 }
-FINE_TUNING = "--ngram-weight 1 --blank-penalty 0 --lr 0.001"
+FINE_TUNING = f"{presets.NGRAM_MATCHING} --lr 0.001"
 
 
 def train(name: str, flags: str, arguments: argparse.Namespace, folder: Path) -> Path:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+NGRAM_MATCHING = "--ngram-weight 1 --glancing 0 --blank-penalty 0"
+
 
 class Stage(NamedTuple):
     """Flags of fairseq-train, and how long to train."""
@@ -11,10 +13,11 @@ class Stage(NamedTuple):
 
 
 class Preset(NamedTuple):
-    """The fine-tuning's flags come after the student's, and so override them."""
+    """Each CTC stage goes on from the one before, with its flags and then its own, which override them."""
 
     vocabulary: int
     teacher: Stage
+    baseline: Stage
     student: Stage
     fine_tuning: Stage
 
@@ -37,21 +40,24 @@ PRESETS = {
     "multi30k": Preset(
         3000,
         Stage(f"{transformer(4, 3, 128, 384, 4)} --dropout 0.2 --lr 0.006 --max-tokens 2400", 5500),
-        Stage("--arch nat_ctc_tiny --lr 0.006 --max-tokens 3600", 6000),
-        Stage("--ngram-weight 1 --blank-penalty 0 --lr 0.0005", 300),
+        Stage("--arch nat_ctc_tiny --lr 0.007 --max-tokens 2400", 3000),
+        Stage("--lr 0.004 --dropout 0 --max-tokens 3600", 3000),
+        Stage(f"{NGRAM_MATCHING} --lr 0.001 --max-tokens 2400", 200),
     ),
     "iwslt14": Preset(
         10_000,
         Stage(f"{transformer(6, 6, 512, 1024, 4)} --dropout 0.3 --lr 0.002 --max-tokens 8000", 25_000),
-        Stage("--arch nat_ctc_iwslt --lr 0.003 --max-tokens 24000", 60_000),
-        Stage("--ngram-weight 1 --blank-penalty 0 --lr 0.0002", 2000),
+        Stage("--arch nat_ctc_iwslt --lr 0.003 --max-tokens 24000", 15_000),
+        Stage("", 45_000),
+        Stage(f"{NGRAM_MATCHING} --lr 0.0003", 2000),
     ),
     "wmt14": Preset(
         32_000,
         Stage(
             f"{transformer(6, 6, 512, 2048, 8)} --dropout 0.1 --lr 0.001 --max-tokens 16000 --update-freq 2", 100_000
         ),
-        Stage("--arch nat_ctc_base --lr 0.001 --max-tokens 48000 --update-freq 4", 150_000),
-        Stage("--ngram-weight 1 --blank-penalty 0 --lr 0.0001 --max-tokens 12000 --update-freq 16", 5000),
+        Stage("--arch nat_ctc_base --lr 0.001 --max-tokens 48000 --update-freq 4", 30_000),
+        Stage("", 120_000),
+        Stage(f"{NGRAM_MATCHING} --lr 0.0001 --max-tokens 12000 --update-freq 16", 5000),
     ),
 }

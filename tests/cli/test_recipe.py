@@ -27,7 +27,7 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
     write_lines(tmp_path / "mono.en", ["A cat sees a cat today."])
     teacher = Stage(f"{presets.transformer(1, 1, 32, 32, 2)} --lr 0.02 --max-tokens 800", 8)
     monkeypatch.setitem(
-        presets.PRESETS, "multi30k", Preset(400, teacher, Stage(QUICK, 2), Stage("--ngram-weight 1", 1))
+        presets.PRESETS, "multi30k", Preset(400, teacher, Stage(QUICK, 2), Stage("", 1), Stage("--ngram-weight 1", 1))
     )
     tools = []
     monkeypatch.setattr(
@@ -36,18 +36,18 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
     out = tmp_path / "run"
     arguments = "nat-ctc", "recipe", tmp_path / "corpus", "--out", out, "--mono", tmp_path / "mono.en"
     first = in_process(*arguments, log=None)
-    assert len(re.findall(r"BLEU [\d.]+ (cased|lowercased)", "\n".join(first))) == 4
+    assert len(re.findall(r"BLEU [\d.]+ (cased|lowercased)", "\n".join(first))) == 6
     manifest = read_manifest(out / "distilled", "data")
     assert manifest["pairs"]["train"] + sum(manifest["dropped"].values()) == 2 * 200 + 1
     assert read_checkpoint(out / "model.pt")["cfg"]["criterion"]["ngram_weight"] == 1
     tools.clear()
     assert in_process(*arguments, log=None) == first
-    assert [tool for tool, _ in tools] == ["fairseq-generate", "nat-ctc"] * 2
+    assert [tool for tool, _ in tools] == ["fairseq-generate", "nat-ctc"] * 3
 
 
 @pytest.mark.parametrize("preset", presets.PRESETS.values(), ids=presets.PRESETS)
 def test_the_presets_flags_exist(preset):
-    student = f"--criterion nat_ctc {preset.student.flags} {preset.fine_tuning.flags}"
+    student = f"--criterion nat_ctc {preset.baseline.flags} {preset.student.flags} {preset.fine_tuning.flags}"
     for flags in (preset.teacher.flags, student):
         words = ["data", "--task", "nat_translation", *flags.split()]
         assert options.parse_args_and_arch(options.get_training_parser(), words).max_tokens > 0
