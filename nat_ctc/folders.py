@@ -99,18 +99,16 @@ def digest(files: Iterable[Path]) -> str:
     return state.hexdigest()
 
 
-def claim_folder(folder: Path, kind: str, settings: dict[str, Any]) -> None:
-    """Start a resumable job in `folder`, or check that the job there has the same `settings`."""
-    if not _occupied(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        _write_manifest(folder, kind, {"settings": settings})
-        return
+def claim_folder(folder: Path, kind: str, settings: dict[str, Any], results: str) -> None:
+    """Start a resumable job in `folder`. Once files match the glob `results`, its `settings` cannot change."""
     try:
-        earlier = read_manifest(folder, kind)["settings"]
+        earlier = read_manifest(folder, kind)["settings"] if _occupied(folder) else settings
     except ValueError as error:
         raise ValueError(f"{error} Choose another --out.") from None
     for name, value in settings.items():
-        if earlier.get(name) != value:
+        if earlier.get(name) != value and any(folder.glob(results)):
             raise ValueError(
-                f"{folder} holds a run with another setting of {name}. Choose another --out, or delete that one."
+                f"{folder} holds a run with another setting of {name}. Choose another --out, or delete it."
             )
+    folder.mkdir(parents=True, exist_ok=True)
+    _write_manifest(folder, kind, {"settings": settings})

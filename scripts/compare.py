@@ -87,9 +87,8 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.disable(logging.INFO)
     language, split = read_manifest(arguments.data, "data")["target"], arguments.split
-    claim_folder(
-        arguments.out, "comparison", {"data": digest([arguments.data / MANIFEST]), "updates": arguments.updates}
-    )
+    settings = {"data": digest([arguments.data / MANIFEST]), "updates": arguments.updates}
+    claim_folder(arguments.out, "comparison", settings, results="*/*.pt")
     references = [list(read_lines(arguments.data / "text" / f"{split}.{language}"))]
     bleu, systems, rows = BLEU(tokenize=tokenizer_for(language), references=references), [], []
     for name, flags in STUDIES[arguments.study].items():

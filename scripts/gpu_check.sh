@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
 # On a machine with a GPU and nat-ctc installed with its tests: the CUDA tests, the benchmarks, and a
-# short fairseq-train and fairseq-generate. Results go to the folder given, or to runs/gpu-check.
+# short quickstart and recipe. Results go to the folder given, or to runs/gpu-check.
 set -euo pipefail
 out=$(mkdir -p "${1:-runs/gpu-check}" && cd "${1:-runs/gpu-check}" && pwd)
 cd "$(dirname "$0")/.."
 python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
-python -m pytest tests/ctc -k '(triton or gpu) and not ampere' | tee "$out/tests.txt"
+python -m pytest tests/ctc tests/training -k '(triton or gpu) and not ampere' | tee "$out/tests.txt"
 for dtype in float32 bfloat16; do
     python scripts/benchmark_loss.py --device cuda --dtype $dtype | tee "$out/loss-$dtype.md"
 done
 python scripts/benchmark_step.py --device cuda | tee "$out/step.md"
-nat-ctc quickstart --out "$out/quickstart" | tee "$out/quickstart.txt"
+run=$(mktemp -d "$out/run.XXXX")
+nat-ctc quickstart --out "$run/quickstart" | tee "$out/quickstart.txt"
+nat-ctc recipe "$run/quickstart/corpus" --out "$run/recipe" --scale 0.05 | tee "$out/recipe.txt"

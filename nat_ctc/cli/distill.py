@@ -38,5 +38,5 @@ def distill(
         "pair": [*languages],
     }
     shards = shards or Path(f"{out.resolve()}.shards")
-    claim_folder(shards, "distillation", settings)
+    claim_folder(shards, "distillation", settings, results="[0-9a-f]*")
     print_facts(distill(data, out, shards, translate, mono or [], with_references, partial(track, unit="lines")))

@@ -1,6 +1,7 @@
 """The `nat-ctc` command."""
 
 import logging
+import signal
 import sys
 
 import typer
@@ -30,6 +31,7 @@ for command in (
 def main() -> None:
     """Bad input and failed reads or writes end with their message, not a traceback."""
     logging.basicConfig(format="%(message)s")  # before fairseq sets a level that shows all its chatter
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # end children, remove partial files
     try:
         app()
     except (ValueError, OSError) as error:

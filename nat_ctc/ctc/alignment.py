@@ -3,7 +3,6 @@
 Arguments are those of `ctc_loss`.
 """
 
-import torch
 from torch import Tensor
 
 from nat_ctc.ctc import operators
@@ -82,9 +81,3 @@ def path_entropy(
     problem = _checked(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
     summary, flow = operators.lattice(logits.detach(), False, *problem, operators.ALL_PATHS)
     return summary[:, 1].to(flow.dtype)
-
-
-def frames_needed(targets: Tensor, target_lengths: Tensor) -> Tensor:
-    """The fewest frames that each target aligns to: its length, plus one for each repeat."""
-    live = torch.arange(1, max(targets.shape[1], 1), device=targets.device) < target_lengths[:, None]
-    return target_lengths + ((targets[:, 1:] == targets[:, :-1]) & live).sum(1)

@@ -96,7 +96,7 @@ def pose(
     log_prior: Tensor | None,
 ) -> Problem:
     """Check the arguments that the public functions share, for logits of `shape` (B, T, V)."""
-    batch, frames, symbols = shape
+    (batch, frames, symbols), waitless = shape, device.type != "cpu"
     if not 0 <= blank < symbols:
         raise ValueError(f"blank must be from 0 to V-1={symbols - 1}, not {blank}.")
     if not -math.inf < entropy_weight < math.inf:
@@ -106,12 +106,11 @@ def pose(
     if log_prior is not None:
         if log_prior.shape != (symbols,):
             raise ValueError(f"log_prior must have shape (V,) with V={symbols}, not {tuple(log_prior.shape)}.")
-        log_prior = log_prior.detach().to(device).contiguous()
+        log_prior = log_prior.detach().to(device, non_blocking=waitless).contiguous()
     targets = _integers("targets", targets, "BU", batch)
     frame_lengths = _integers("frame_lengths", frame_lengths, "B", batch)
     target_lengths = _integers("target_lengths", target_lengths, "B", batch)
     columns = checked_columns(targets, frame_lengths, target_lengths, frames, symbols, blank)
-    waitless = device.type != "cpu"
     return Problem(
         columns.to(device, non_blocking=waitless),
         frame_lengths.to(device, non_blocking=waitless).contiguous(),

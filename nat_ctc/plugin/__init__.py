@@ -4,6 +4,8 @@ fairseq reads the annotations of config dataclasses at run time: they need `Opti
 `from __future__ import annotations`. A bool must default to False, or its flag would switch it off.
 """
 
+import logging
+
 from fairseq.registry import REGISTRIES
 
 from nat_ctc.plugin import checkpoints, criterion, model, optimizer, task
@@ -11,5 +13,7 @@ from nat_ctc.plugin import checkpoints, criterion, model, optimizer, task
 __all__ = ["checkpoints", "criterion", "model", "optimizer", "task"]
 
 checkpoints.allow_plain_types()
+# Importing fairseq sets the root logger to DEBUG, at which Numba prints megabytes as it compiles.
+logging.getLogger("numba").setLevel(logging.WARNING)
 # fairseq's own default counts n-grams of subword ids, a figure that compares with nothing.
 REGISTRIES["scoring"]["default"] = "sacrebleu"

@@ -8,6 +8,7 @@ from fairseq.data import BaseWrapperDataset, LanguagePairDataset, data_utils
 from torch import Tensor
 
 from nat_ctc.text.subwords import BLANK, PAD, UNK
+from nat_ctc.training.upsampling import Survey
 
 _SURVEYED_PAIRS = 100_000
 
@@ -30,12 +31,10 @@ def targets_of(tokens: Tensor) -> tuple[Tensor, Tensor]:
     return tokens.masked_fill(tokens == BLANK, UNK), lengths - 1
 
 
-def survey(pairs: LanguagePairDataset) -> tuple[np.ndarray, np.ndarray]:
-    """Source lengths and the frames that their targets need, of all pairs or an even sample of very many."""
+def survey(pairs: LanguagePairDataset) -> Survey:
+    """Of all pairs, or of an even sample of very many."""
     indices = np.arange(0, len(pairs), -(-len(pairs) // _SURVEYED_PAIRS))
-    targets = (pairs.tgt[index].numpy()[:-1] for index in indices.tolist())
-    needed = [len(target) + np.count_nonzero(target[1:] == target[:-1]) for target in targets]
-    return pairs.src_sizes[indices] + 1, np.array(needed)
+    return Survey.of(pairs.src_sizes[indices] + 1, (pairs.tgt[index].numpy()[:-1] for index in indices.tolist()))
 
 
 class Batches(BaseWrapperDataset):
@@ -60,7 +59,7 @@ class Batches(BaseWrapperDataset):
 
     def batch_by_size(self, indices: np.ndarray, max_tokens: int | None = None, **options: Any) -> list[np.ndarray]:
         costs = self.dataset.num_tokens_vec(indices) if self.costs is None else self.costs[indices]
-        costs = costs.astype(np.int64).clip(max=max_tokens)  # a sentence over the budget goes alone
+        costs = costs.astype(np.int64).clip(0, max_tokens)  # a sentence over the budget goes alone
         batches = data_utils.batch_by_size(indices, None, costs, max_tokens=max_tokens, **options)
         # After 0.12.2, fairseq silently drops a last batch whose size is not the required multiple.
         rest = indices[sum(map(len, batches)) :]

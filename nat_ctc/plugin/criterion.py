@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Optional
 
+import torch
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
@@ -30,6 +31,7 @@ class NatCtcCriterionConfig(FairseqDataclass):
     glancing_decay: float = _flag(0.4, "share of --glancing that has gone by --max-update")
     ngram_weight: float = _flag(0.0, "share of the loss for n-gram matching; for fine-tuning a trained model")
     max_update: int = II("optimization.max_update")
+    sentence_avg: bool = II("optimization.sentence_avg")
 
 
 @register_criterion("nat_ctc", dataclass=NatCtcCriterionConfig)
@@ -45,6 +47,7 @@ class NatCtcCriterion(FairseqCriterion):
             raise ValueError(f"--spacing must be at least 1, not {cfg.spacing}: below that, hardly a pair has a path.")
         self.objective = Objective(**{option.name: getattr(cfg, option.name) for option in fields(Objective)})
         self.decay, self.max_update = cfg.glancing_decay, cfg.max_update
+        self.unit = "nsentences" if cfg.sentence_avg else "ntokens"
 
     def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
         sources, targets = sources_of(sample["net_input"]["src_tokens"]), targets_of(sample["target"])
@@ -53,19 +56,20 @@ class NatCtcCriterion(FairseqCriterion):
             progress = min(sample.get("update", 0) / self.max_update, 1) if self.max_update else 0
             objective = replace(self.objective, glancing=self.objective.glancing * (1 - self.decay * progress))
         loss, sums = model(Batch(*sources, *targets, sample.get("is_dummy", False)), objective)
-        return loss, sample["ntokens"], sums | {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
+        return loss, sample[self.unit], sums | {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        def total(name: str) -> Any:
-            return sum(log.get(name, 0) for log in logging_outputs)
-
-        tokens, frames = total("aligned_tokens"), total("aligned_frames")
+        names = "loss", "entropy", "blank_frames", "unaligned", "aligned_tokens", "aligned_frames"
+        # One copy from the device: fairseq's meters would wait for each tensor in turn.
+        stacked = torch.stack([torch.as_tensor(sum(log.get(name, 0) for log in logging_outputs)) for name in names])
+        sums = dict(zip(names, stacked.tolist(), strict=True))
+        tokens, frames = sums["aligned_tokens"], sums["aligned_frames"]
         bits = (tokens + 1e-9) * math.log(2)
-        metrics.log_scalar("loss", total("loss") / bits, tokens, round=3)
-        metrics.log_scalar("path_entropy", total("entropy") / bits, tokens, round=3)
-        metrics.log_scalar("blank_share", total("blank_frames") / (frames + 1e-9), frames, round=3)
-        metrics.log_scalar("_unaligned", total("unaligned"))
+        metrics.log_scalar("loss", sums["loss"] / bits, tokens, round=3)
+        metrics.log_scalar("path_entropy", sums["entropy"] / bits, tokens, round=3)
+        metrics.log_scalar("blank_share", sums["blank_frames"] / (frames + 1e-9), frames, round=3)
+        metrics.log_scalar("_unaligned", sums["unaligned"])
         metrics.log_derived("unaligned", lambda meters: round(float(meters["_unaligned"].sum)))
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""The dictionaries of the task. That of a folder from `nat-ctc prepare` reads and writes raw text.
+"""A fairseq dictionary that reads and writes raw text.
 
 Every fairseq tool turns text into ids with `encode_line` and back with `string`. With the subword
 model behind those two, all of them share one text pipeline and need no flags.
@@ -13,14 +13,6 @@ from torch import Tensor
 
 from nat_ctc.text.lines import normalise
 from nat_ctc.text.subwords import EOS, FILE_NAME, Subwords
-
-
-class PlainDictionary(Dictionary):
-    """For a folder from fairseq-preprocess, whose text is already split into tokens."""
-
-    def string(self, *args: Any, unk_string: str | None = None, **kwargs: Any) -> str:
-        """Validation would spell unknown words in a way of its own, and so get another BLEU than generation."""
-        return super().string(*args, **kwargs)
 
 
 class SubwordDictionary(Dictionary):

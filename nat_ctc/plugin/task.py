@@ -9,29 +9,25 @@ from typing import Any
 import torch
 from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass import ChoiceEnum
-from fairseq.logging import metrics
 from fairseq.optim import AMPOptimizer
 from fairseq.tasks import FairseqTask, register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
-from sacrebleu import BLEU
 
 from nat_ctc import folders
-from nat_ctc.plugin import checkpoints
+from nat_ctc.plugin import checkpoints, validation
 from nat_ctc.plugin.batches import Batches, survey
 from nat_ctc.plugin.criterion import NatCtcCriterion
-from nat_ctc.plugin.dictionary import PlainDictionary, SubwordDictionary
+from nat_ctc.plugin.dictionary import SubwordDictionary
 from nat_ctc.plugin.generator import CtcGenerator
 from nat_ctc.plugin.model import NatCtcModel
 from nat_ctc.plugin.teacher import use_fused_dropout
 from nat_ctc.training.muon import mark_hidden_matrices
+from nat_ctc.training.objective import Objective
 from nat_ctc.training.precision import autocast
-from nat_ctc.training.upsampling import smallest_factor
 
 logger = logging.getLogger(__name__)
 Precision: Any = ChoiceEnum(["auto", "bf16", "fp32"])
-_COUNTS, _TOTALS = ([f"_bleu_{name}_{order}" for order in range(4)] for name in ("counts", "totals"))
-_BLEU_LENGTHS = ["_bleu_sys_len", "_bleu_ref_len"]
 
 
 @dataclass
@@ -44,11 +40,6 @@ class NatTranslationConfig(TranslationConfig):
     bf16: bool = II("common.bf16")
     best_checkpoint_metric: str = II("checkpoint.best_checkpoint_metric")
     maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
-
-
-def _bleu(meters: Any) -> float:
-    counts, totals, lengths = ([int(meters[key].sum) for key in keys] for keys in (_COUNTS, _TOTALS, _BLEU_LENGTHS))
-    return round(BLEU.compute_bleu(counts, totals, lengths[0], lengths[1], smooth_method="exp").score, 2)
 
 
 @register_task("nat_translation", dataclass=NatTranslationConfig)
@@ -74,14 +65,14 @@ class NatTranslationTask(TranslationTask):
         self._languages = f"-s {cfg.source_lang} -t {cfg.target_lang}"
         self._cost: int | None = None  # of a source position in --max-tokens; None for a teacher
         self._upsampling: int | None = None
-        self._views = 1
+        self._objective = Objective()
         self._batched: dict[LanguagePairDataset, Batches] = {}
 
     @classmethod
     def load_dictionary(cls, filename: str) -> Dictionary:
         path = Path(filename)
         if not (path.parent / folders.MANIFEST).exists():
-            return PlainDictionary.load(filename)
+            return Dictionary.load(filename)
         folders.read_manifest(path.parent, "data")
         return SubwordDictionary(path)
 
@@ -114,7 +105,7 @@ class NatTranslationTask(TranslationTask):
     def fit_upsampling(self) -> int:
         """The smallest factor that fits nearly all training pairs."""
         self.load_dataset(self.cfg.train_subset, combine=True)
-        return smallest_factor(*survey(self.datasets.pop(self.cfg.train_subset)))
+        return survey(self.datasets.pop(self.cfg.train_subset)).smallest_factor()
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         if not from_checkpoint and hasattr(cfg, "restore_file") and (path := checkpoints.restored_checkpoint(cfg)):
@@ -138,23 +129,25 @@ class NatTranslationTask(TranslationTask):
         is_ctc = isinstance(criterion, NatCtcCriterion)
         if is_ctc != (self._cost is not None):
             raise ValueError("--criterion nat_ctc and the nat_ctc_* architectures go only with each other.")
-        self._views = 2 if is_ctc and criterion.objective.consistency_weight else 1
+        if is_ctc:
+            self._objective = criterion.objective
         return criterion
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
         self._batched.pop(self.datasets.get(split), None)
         super().load_dataset(split, epoch, combine, **kwargs)
         if self._upsampling is not None and split == self.cfg.train_subset and self.datasets[split].tgt is not None:
-            lengths, needed = survey(self.datasets[split])
-            unaligned = int((needed > lengths * self._upsampling).sum())
+            spacing = self._objective.spacing
+            aligned = survey(self.datasets[split]).aligned(self._upsampling, spacing)
+            flags = f"--upsampling {self._upsampling}" + (f" and --spacing {spacing}" if spacing else "")
             logger.log(
-                logging.WARNING if unaligned else logging.INFO,
-                f"At --upsampling {self._upsampling}, {unaligned:,} of {len(needed):,} training pairs checked have "
-                "no alignment. Such pairs teach nothing, and the log counts them as 'unaligned'.",
+                logging.INFO if aligned.all() else logging.WARNING,
+                f"At {flags}, {(~aligned).sum():,} of {len(aligned):,} training pairs checked have no alignment. "
+                "Such pairs teach nothing, and the log counts them as 'unaligned'.",
             )
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        batches = Batches(dataset, self._cost and self._cost * self._views)
+        batches = Batches(dataset, self._cost and self._cost * self._objective.views)
         # fairseq caches an iterator for each dataset object, so a split must keep its wrapper.
         if any(dataset is loaded for loaded in self.datasets.values()):
             batches = self._batched.setdefault(dataset, batches)
@@ -189,10 +182,9 @@ class NatTranslationTask(TranslationTask):
         if self._cost is not None:
             model.prior.update()
 
+    def _inference_with_bleu(self, generator: Any, sample: dict[str, Any], model: Any) -> Any:
+        return validation.batch_bleu(self, self.inference_step(generator, [model], sample), sample)
+
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
-        # The parent logs no BLEU while all output is empty, and leaves NumPy arrays in checkpoints.
         FairseqTask.reduce_metrics(self, logging_outputs, criterion)
-        if any(_BLEU_LENGTHS[0] in log for log in logging_outputs):
-            for key in _COUNTS + _TOTALS + _BLEU_LENGTHS:
-                metrics.log_scalar(key, int(sum(log.get(key, 0) for log in logging_outputs)))
-            metrics.log_derived("bleu", _bleu)
+        validation.log_bleu(logging_outputs)

@@ -1,16 +1,17 @@
 """Show a command as a person would type it, then run it in this environment."""
 
+import fcntl
 import json
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from collections import deque
 from collections.abc import Iterator
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 
 from nat_ctc.folders import new_file
 from nat_ctc.progress import console, progress
@@ -36,22 +37,23 @@ def run(*command: Word, log: Path) -> Iterator[str]:
     # As for the script itself, the working directory is no place to import from.
     call = f"import sys; sys.path[:] = filter(None, sys.path); import {script.module} as m; sys.exit(m.{script.attr}())"
     last: deque[str] = deque(maxlen=1)
-    with (
-        log.open("ab", buffering=0) as record,
-        subprocess.Popen(
-            [sys.executable, "-u", "-X", "utf8", "-c", call, *words[1:]],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        ) as process,
-    ):
-        try:
-            for line in process.stdout or ():
-                record.write(line)
-                last.append(line.decode(errors="replace").removesuffix("\n"))
-                yield last[0]
-        except BaseException:
-            process.terminate()
-            raise
+    arguments = [sys.executable, "-u", "-X", "utf8", "-c", call, *words[1:]]
+    with log.open("ab", buffering=0) as record:
+        try:  # The child shares this lock, so it holds even if the child outlives this process.
+            fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BlockingIOError(
+                f"Another {words[0]} is still running in {log.parent}. Wait for it, or end it."
+            ) from None
+        with Popen(arguments, stdout=PIPE, stderr=STDOUT, pass_fds=[record.fileno()]) as process:
+            try:
+                for line in process.stdout or ():
+                    record.write(line)
+                    last.append(line.decode(errors="replace").removesuffix("\n"))
+                    yield last[0]
+            except BaseException:
+                process.terminate()
+                raise
     if process.returncode:
         raise ChildProcessError(f"{words[0]} failed with status {process.returncode}; see {log}. {''.join(last)}")
 

@@ -64,9 +64,9 @@ def obtain(
     if name and (name != "multi30k" or Path(name).is_dir()):
         corpus = _locate(Path(name), source, target)
         files = [side(prefix, language) for prefix in corpus.splits.values() for language in corpus.languages]
-        claim_folder(out, kind, {"corpus": digest(files), **settings})
+        claim_folder(out, kind, {"corpus": digest(files), **settings}, results="data")
         return corpus
-    claim_folder(out, kind, {"corpus": [name, source, target], **settings})
+    claim_folder(out, kind, {"corpus": [name, source, target], **settings}, results="data")
     if name:
         multi30k.download(out / "corpus")
     else:

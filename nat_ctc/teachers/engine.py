@@ -19,17 +19,18 @@ def longest_translation(source_tokens: int) -> int:
 
 
 def convert(converter: Any, beam: int) -> Callable[[Pieces], Pieces] | None:
-    """A function from pieces to pieces, or None if CTranslate2 does not know the architecture."""
+    """A function from pieces to pieces, or None if CTranslate2 cannot run the model here."""
+    # One thread a worker and a worker a core is several times as fast as the reverse.
+    # No int8: on a small teacher it saves a fifth of the time and loses BLEU.
+    device, workers = ("cuda", 1) if torch.cuda.is_available() else ("cpu", torch.get_num_threads())
     with tempfile.TemporaryDirectory() as folder:
         try:
             converter.convert(folder, force=True)
-        except ValueError as error:
+            engine = ctranslate2.Translator(folder, device, inter_threads=workers, intra_threads=1)
+            engine.translate_batch([["a"]], max_decoding_length=2)  # it loads its own CUDA libraries only now
+        except (ValueError, RuntimeError) as error:
             logging.getLogger(__name__).warning("CTranslate2 cannot run this teacher, so it will be slower: %s", error)
             return None
-        # One thread a worker and a worker a core is several times as fast as the reverse.
-        # No int8: on a small teacher it saves a fifth of the time and loses BLEU.
-        workers = 1 if ctranslate2.get_cuda_device_count() else torch.get_num_threads()
-        engine = ctranslate2.Translator(folder, "auto", inter_threads=workers, intra_threads=1)
 
     def translate(sources: Pieces) -> Pieces:
         pending: dict[int, Any] = {}

@@ -39,9 +39,14 @@ class Objective:
     glancing: float = 0.0
     ngram_weight: float = 0.0
 
+    @property
+    def views(self) -> int:
+        """How many times the model sees each sentence of a batch."""
+        return 2 if self.consistency_weight else 1
+
     def __call__(self, model: CtcTranslator, prior: LabelPrior, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss, summed over the batch, and sums to log. A pair with no alignment is only counted."""
-        views = 2 if self.consistency_weight else 1
+        views = self.views
         if views == 2:
             repeated = (batch.source_lengths.repeat(2), batch.targets.repeat(2, 1), batch.target_lengths.repeat(2))
             batch = Batch(two_views(batch.sources, self.consistency_masking), *repeated, batch.is_dummy)

@@ -1,10 +1,8 @@
 """The installed command, as a user runs it."""
 
 import re
-import signal
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,10 +20,10 @@ def nat_ctc(*arguments):
 def test_the_quickstart_learns_scores_and_resumes_after_an_interrupt(tmp_path):
     out = tmp_path / "a [red] run"
     arguments = "quickstart", "--out", str(out), "--updates", "40"
-    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
-    with subprocess.Popen([COMMAND, *arguments], stderr=subprocess.PIPE, text=True, preexec_fn=interruptible) as first:
+    with subprocess.Popen([COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as first:
         next(line for line in first.stderr if line.startswith("update 30: validation"))
-        first.send_signal(signal.SIGINT)
+        assert "is still running" in nat_ctc(*arguments).stderr
+        first.terminate()
         assert "Traceback" not in first.stderr.read()
     result = nat_ctc(*arguments)
     assert result.returncode == 0, result.stderr
@@ -55,6 +53,14 @@ def test_errors_are_one_line_and_leave_nothing(tmp_path, arguments, message):
     assert result.returncode == 1
     assert message in result.stderr and result.stderr.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_run_that_failed_on_its_corpus_takes_the_corrected_one(tmp_path):
+    for name in ("train.en", "test.en", "test.de"):
+        (tmp_path / name).write_text("One.\n")
+    for lines in (2, 3):
+        (tmp_path / "train.de").write_text("Eins.\n" * lines)
+        assert f"train.de has {lines}" in nat_ctc("quickstart", tmp_path, "--out", tmp_path / "out").stderr
 
 
 def test_user_dir():

@@ -9,7 +9,6 @@ from torch.testing import assert_close
 
 from nat_ctc import ctc_loss, frame_posteriors, linear_ctc_loss, path_entropy, viterbi_alignment
 from nat_ctc.ctc import reference
-from nat_ctc.ctc.alignment import frames_needed
 
 
 def one(logits, target):
@@ -34,7 +33,6 @@ def test_a_repeat_needs_a_frame_of_its_own(device, linear, zero_infinity, expect
     loss.backward()
     assert loss.item() == expected
     assert logits.grad.eq(0).all()
-    assert frames_needed(torch.tensor([[1, 1, 1], [1, 2, 2]]), torch.tensor([2, 2])).tolist() == [3, 2]
 
 
 def check_against_reference(logits, target, tolerance=1e-4, entropy_weight=0.2):

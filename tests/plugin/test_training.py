@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from argparse import Namespace
@@ -120,14 +121,30 @@ def test_mistakes_are_named(data, tmp_path, flags, message):
 def test_a_folder_from_fairseq_preprocess(corpus, tmp_path):
     for language in ("en", "de"):
         write_lines(tmp_path / f"all.{language}", ["a <s> b </s> c", *read_lines(corpus / f"valid.{language}")])
+        write_lines(tmp_path / f"valid.{language}", ["Neverseen", *read_lines(corpus / f"valid.{language}")])
     prefix, data = tmp_path / "all", tmp_path / "bin"
-    fairseq("preprocess", f"-s en -t de --trainpref {prefix} --validpref {prefix} --destdir {data}")
+    fairseq("preprocess", f"-s en -t de --trainpref {prefix} --validpref {tmp_path}/valid --destdir {data}")
     run = train(
         data, tmp_path, f"{QUICK} --lr 0.005 --max-update 60 --validate-interval 99 --save-interval 99 --eval-bleu"
     )
     output = generate(data, run.last, "--gen-subset valid --post-process subword_nmt --print-alignment")
     assert run.stat("valid_bleu")[-1] > 50
     assert f"BLEU = {run.stat('valid_bleu')[-1]:.2f}" in output
+
+
+def test_validation_counts_characters_for_a_target_without_spaces(data, trained, tmp_path):
+    for path in data.glob("*.*"):
+        shutil.copy(path, tmp_path / path.name.replace("-de.", "-ja.").replace(".de.", ".ja."))
+    run = train(tmp_path, tmp_path / "run", f"{QUICK} --max-update 1 --eval-bleu --finetune-from-model {trained.last}")
+    output = generate(tmp_path, run.last, "--gen-subset valid --sacrebleu-tokenizer char")
+    assert f"BLEU = {run.stat('valid_bleu')[0]:.2f}" in output
+
+
+def test_sentence_avg_scales_the_gradient(data, tmp_path):
+    flags = f"{QUICK} --max-update 1 --no-save --disable-validation"
+    tokens, sentences = (train(data, tmp_path, f"{flags} {more}") for more in ("", "--sentence-avg"))
+    length = tokens.stat("train_wpb")[0] / tokens.stat("train_bsz")[0]
+    assert sentences.stat("train_gnorm")[0] == pytest.approx(length * tokens.stat("train_gnorm")[0], rel=0.01)
 
 
 def test_a_stock_transformer_trains_through_the_task(data, teacher):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from torch.testing import assert_close
 
 from nat_ctc import ctc_loss, viterbi_alignment
 from nat_ctc.ctc.problem import pose
-from nat_ctc.ctc.reference import collapse
+from nat_ctc.ctc.reference import collapse, valid_paths
 from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
 from nat_ctc.training import precision
 from nat_ctc.training.consistency import disagreement, two_views
@@ -22,7 +23,7 @@ from nat_ctc.training.muon import Muon, mark_hidden_matrices, orthogonalise
 from nat_ctc.training.ngrams import bigram_f1
 from nat_ctc.training.objective import Batch, Objective
 from nat_ctc.training.prior import LabelPrior
-from nat_ctc.training.upsampling import smallest_factor
+from nat_ctc.training.upsampling import Survey
 
 # The last pair has no alignment: four frames for a target that needs five.
 BATCH = Batch(
@@ -124,7 +125,32 @@ def test_bigram_f1_against_enumeration(target, frames, seed):
 
 @pytest.mark.parametrize(("outliers", "factor"), [(5, 2), (6, 5)])
 def test_the_factor_fits_995_pairs_in_1000(outliers, factor):
-    assert smallest_factor(np.full(1000, 10), np.array([41] * outliers + [20] * (1000 - outliers))) == factor
+    targets = [np.zeros(21)] * outliers + [np.arange(20)] * (1000 - outliers)  # needing 41 frames, and 20
+    assert Survey.of(np.full(1000, 10), targets).smallest_factor() == factor
+
+
+@pytest.mark.parametrize("spacing", [None, 1, 1.2, 1.5])
+def test_the_survey_knows_which_pairs_have_a_path(spacing):
+    cases = list(itertools.product(range(1, 8), [[], [1], [1, 1], [1, 2], [1, 2, 2], [1, 2, 1], [1, 2, 1, 2]]))
+    survey = Survey.of(np.array([frames for frames, _ in cases]), [np.array(target) for _, target in cases])
+    assert survey.aligned(1, spacing).tolist() == [len(valid_paths(*case, 0, spacing)) > 0 for case in cases]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_no_objective_waits_for_the_gpu():
+    model, prior = build(cross_attention=True, self_conditioning=True).cuda(), LabelPrior(12).cuda()
+    batch = Batch(*(tensor.cuda() for tensor in BATCH[:4]))
+    objective = Objective(**{field.name: 0.3 for field in fields(Objective)} | {"spacing": 2})
+    for mode in ("default", "error"):  # the first round compiles
+        torch.cuda.set_sync_debug_mode(mode)
+        try:
+            with precision.autocast("auto", batch.sources.device):
+                loss, _ = objective(model, prior, batch)
+            loss.backward()
+            prior.update()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
 def test_muon_steps_along_the_orthogonalised_gradient_and_adamw_takes_the_rest():

@@ -22,7 +22,12 @@ def _merge(a: tl.tensor, entropy_a: tl.tensor, b: tl.tensor, entropy_b: tl.tenso
     share = tl.where(a >= b, 1.0 - lesser, lesser)
     surplus = entropy_a - entropy_b
     entropy = entropy_b + share * surplus + (gain + tl.abs(lead) * lesser)
-    return tl.maximum(a, b) + gain, entropy, share, lesser * (1.0 - lesser) * (surplus - lead)
+    return (
+        tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL) + gain,
+        entropy,
+        share,
+        lesser * (1.0 - lesser) * (surplus - lead),
+    )
 
 
 @triton.jit
