@@ -107,8 +107,9 @@ class ProjectedLoss(torch.autograd.Function):
                 _, *gradients = operators.projection(
                     hidden, weight, bias, scales / factor, problem.frame_lengths, problem.columns, flow
                 )
-        scale = Tensor.mul
-        if not torch.compiler.is_compiling():  # give the tensors away, uncopied; a second backward projects again
-            ctx.gradients, scale = None, Tensor.mul_
+        if torch.compiler.is_compiling():
+            gradients = [gradient.clone() for gradient in gradients]
+        else:  # give the tensors away, uncopied; a second backward pass projects again
+            ctx.gradients = None
         wanted = zip(gradients, ctx.needs_input_grad[:3], strict=True)
-        return *[scale(gradient, factor) if need else None for gradient, need in wanted], None, None, None, None, None
+        return *[gradient.mul_(factor) if need else None for gradient, need in wanted], None, None, None, None, None

@@ -35,7 +35,7 @@ def report(hypotheses: Sequence[str], references: Sequence[str], language: str) 
     measures: list[tuple[str, BLEU | CHRF, Sequence[str], Sequence[str]]] = [
         ("cased", BLEU(tokenize=tokenizer_for(language)), hypotheses, references),
         ("cased", CHRF(), hypotheses, references),
-        ("lowercased and tokenised", BLEU(tokenize="none", force=True), *tokenised),
+        ("lowercased and tokenised", BLEU(tokenize="none", force=True), tokenised[0], tokenised[1]),
     ]
     lines = []
     for label, metric, found, expected in measures:
