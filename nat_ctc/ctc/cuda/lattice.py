@@ -39,6 +39,12 @@ def _split(
 
 
 @triton.jit
+def _below(lanes: tl.tensor, end: tl.tensor, wanted: tl.tensor) -> tl.tensor:
+    """`(lanes < end) & wanted`. Triton's interpreter gives a broadcast scalar condition the wrong type."""
+    return lanes < tl.where(wanted, end, 0)
+
+
+@triton.jit
 def _shift(values: tl.tensor, by: tl.constexpr, fill: tl.tensor) -> tl.tensor:
     """Lane u takes lane u - by."""
     source = tl.arange(0, values.shape[0]) - by
@@ -132,14 +138,14 @@ def lattice_kernel(
     blank, blank_h, label, label_h = impossible, zero, impossible, zero
     entering, entering_h = tl.where(u == 0, 0.0, impossible), zero
     next_blank = tl.load(blank_score, frames > 0, 0.0)
-    next_label = tl.load(label_score, labelled & (frames > 0), float("-inf"))
+    next_label = tl.load(label_score, _below(u, labels, frames > 0), float("-inf"))
     t, taped = frames * 0, b * 0
     while t < frames:
         emit_blank, emit_label = next_blank.to(tl.float64) - blank_prior, next_label.to(tl.float64) - label_prior
         t += 1
         ahead = t.to(tl.int64) * time_step  # loaded a frame early, to hide the wait
         next_blank = tl.load(blank_score + ahead, t < frames, 0.0)
-        next_label = tl.load(label_score + ahead, labelled & (t < frames), float("-inf"))
+        next_label = tl.load(label_score + ahead, _below(u, labels, t < frames), float("-inf"))
         age = ages
         while age > 0:
             waiting, waiting_h, staying, staying_h = blank, blank_h, label, label_h
@@ -175,7 +181,7 @@ def lattice_kernel(
         _put(rows, ages, width, used, on_blank, blank_g, zero, zero)
         tl.debug_barrier()
     taped -= 1
-    next_share_a, next_slope_a, next_share_b, next_slope_b = _get(tape, taped, width, used & (taped >= 0), 0.0)
+    next_share_a, next_slope_a, next_share_b, next_slope_b = _get(tape, taped, width, _below(u, width, taped >= 0), 0.0)
     t = tl.where(weight != float("-inf"), frames, 0)
     while t > 0:
         t -= 1
@@ -185,12 +191,14 @@ def lattice_kernel(
         while age <= ages:
             share_a, slope_a, share_b, slope_b = next_share_a, next_slope_a, next_share_b, next_slope_b
             taped -= 1
-            next_share_a, next_slope_a, next_share_b, next_slope_b = _get(tape, taped, width, used & (taped >= 0), 0.0)
+            next_share_a, next_slope_a, next_share_b, next_slope_b = _get(
+                tape, taped, width, _below(u, width, taped >= 0), 0.0
+            )
             if limits is not None:
                 kept, kept_g, said, said_g = _get(rows, age, width, used, 0.0)
                 on_blank, blank_g, on_label, label_g = kept.to(real), kept_g.to(real), said.to(real), said_g.to(real)
                 tl.debug_barrier()
-                _put(rows, age, width, used & (age == ages) & (step == 1), zero, zero, zero, zero)
+                _put(rows, age, width, _below(u, width, (age == ages) & (step == 1)), zero, zero, zero, zero)
             if age == ages:
                 on_label, label_g = on_label + leaving, label_g + leaving_g
             blank_frames, all_blanks, all_labels = blank_frames + on_blank, all_blanks + blank_g, all_labels + label_g

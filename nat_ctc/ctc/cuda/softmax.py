@@ -19,7 +19,9 @@ def link_kernel(columns: tl.tensor, links: tl.tensor, most: int, COLUMNS: tl.con
     b, u, others = index // most, index % most, tl.arange(0, COLUMNS)
     symbol = tl.load(columns + index)
     same = tl.load(columns + b * most + others, others < most, -1) == symbol
-    following = tl.min(tl.where(same & (others > u) & (symbol != tl.load(columns + b * most)), others, most))
+    following = tl.min(
+        tl.where(same & (others > tl.where(symbol == tl.load(columns + b * most), most, u)), others, most)
+    )
     tl.store(links + 2 * b * most + u, tl.where(following < most, following, 0))
     tl.store(links + (2 * b + 1) * most + u, (tl.sum((same & (others < u)).to(tl.int32)) == 0).to(tl.int32))
 
@@ -45,11 +47,11 @@ def softmax_kernel(
     n, lanes = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     frame = n if frames is None else tl.load(frames + n)
     b = frame // time
-    live = frame % time < tl.load(frame_lengths + b)
+    span = tl.where(frame % time < tl.load(frame_lengths + b), size, 0)  # of the logits to read
     logits += n * size
 
     peak, mass, start = tl.full([], float("-inf"), real), tl.zeros([], real), 0
-    while live & (start < size):
+    while start < span:
         v = tl.multiple_of(start, BLOCK) + lanes
         values = tl.load(logits + v, v < size, float("-inf")).to(real)
         higher = tl.maximum(peak, tl.max(values))
@@ -62,10 +64,10 @@ def softmax_kernel(
     if out is not None:
         out += n * size
         scale = tl.load(scales + b).to(real)
-        live &= tl.where(scale != 0, 1, 0) == 1
+        span = tl.where(scale != 0, span, 0)
         # Read the labels' logits first: `out` may be `logits`.
         u = tl.arange(0, COLUMNS)
-        first = live & (tl.load(links + (2 * b + 1) * most + u, u < most, 0) != 0)
+        first = tl.load(links + (2 * b + 1) * most + u, u < tl.where(span > 0, most, 0), 0) != 0
         symbol = tl.minimum(tl.maximum(tl.load(columns + b * most + u, first, 0), 0), size - 1)
         labelled = tl.exp(tl.load(logits + symbol, first, float("-inf")).to(real) - peak) / mass
         cursor, pending = u, first
@@ -76,8 +78,8 @@ def softmax_kernel(
         start = 0
         while start < size:
             v = tl.multiple_of(start, BLOCK) + lanes
-            values = tl.load(logits + v, live & (v < size), float("-inf")).to(real)
-            gradient = tl.where(live, tl.exp(values - peak) * (scale / mass), 0.0)
+            values = tl.load(logits + v, v < span, float("-inf")).to(real)
+            gradient = tl.where(v < span, tl.exp(values - peak) * (scale / mass), 0.0)
             tl.debug_barrier()
             tl.store(out + v, gradient, v < size)
             start += BLOCK
