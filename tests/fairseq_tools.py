@@ -12,6 +12,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from fairseq import checkpoint_utils
+from fairseq.logging import progress_bar
 
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes.commands import user_dir
@@ -31,6 +32,7 @@ BY_BLEU = "--best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
 def fairseq(tool, flags, stdin=""):
     """All that the command prints and logs."""
     vars(checkpoint_utils.save_checkpoint).pop("best", None)
+    progress_bar._tensorboard_writers.clear()
     output, module = io.StringIO(), importlib.import_module(f"fairseq_cli.{tool}")
     with (
         mock.patch.object(sys, "argv", [tool, *shlex.split(flags)]),

@@ -16,3 +16,8 @@ def device(request, monkeypatch):
 
     monkeypatch.setattr(operators, "backend", lambda _: cuda)
     return torch.device("cpu")
+
+
+@pytest.fixture
+def interpreted(request, device):
+    return request.node.callspec.params["device"] == "triton" and device.type == "cpu"

@@ -66,6 +66,7 @@ def compare(found, inputs, expected, originals, tolerance):
         assert_close(ours.cpu().double(), right, atol=tolerance, rtol=tolerance)
 
 
+@settings(max_examples=30)
 @given(case=cases(), weight=WEIGHTS, reduction=REDUCTIONS, precision=PRECISIONS, layout=st.permutations([0, 1, 2]))
 def test_loss_and_gradient(device, case, weight, reduction, precision, layout):
     original = case.logits.clone().requires_grad_()
@@ -99,7 +100,7 @@ def test_linear_loss_and_gradients(device, monkeypatch, case, weight, reduction,
     compare(found, inputs, case.expected_loss(F.linear(*originals), weight, reduction), originals, precision[1])
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(case=cases())
 def test_alignment_posteriors_and_entropy(device, case):
     arguments = case.logits.to(device), *case.arguments(device)

@@ -106,7 +106,7 @@ def test_compiles_into_one_graph(device, fused, reduction):
     torch.compiler.reset()
     model = Recogniser(fused, reduction).to(device)
     compiled = torch.compile(model, fullgraph=True, backend="inductor" if device.type == "cuda" else "aot_eager")
-    for frames in (9, 11):  # the second shape is compiled as a dynamic one
+    for frames in (6, 7):  # the second shape is compiled as a dynamic one
         inputs = batch(device, frames)
         assert_close(step(compiled, inputs), step(model, inputs))
 

@@ -79,7 +79,8 @@ def test_overflow_reaches_the_gradient_scaler(device, bad):
 
 
 @pytest.mark.parametrize(("frames", "labels"), [(2000, 30), (270, 255), (270, 256), (270, 257)])
-def test_long_sequences(device, frames, labels):
+def test_long_sequences(device, interpreted, frames, labels):
+    frames = min(frames, 270) if interpreted else frames  # the interpreter takes 30 ms a frame
     check_against_reference(torch.randn(frames, 64, device=device), random_target(labels, 64), tolerance=3e-4)
 
 

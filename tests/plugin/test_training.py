@@ -43,7 +43,7 @@ def test_training_learns_logs_and_stores_its_factor(trained):
         "--cross-attention --intermediate-layers 0,1 --optimizer adam --lr 0.003",
         f"--self-conditioning {EVERYTHING}",
         f"--self-conditioning {EVERYTHING} --precision bf16",
-        "--fp16 --fp16-init-scale 1 --optimizer adam --lr 0.003",
+        "--fp16 --fp16-no-flatten-grads --fp16-init-scale 1 --optimizer adam --lr 0.003",
     ],
 )
 def test_options_compose_and_survive_a_reload(data, tmp_path, flags):
@@ -108,7 +108,7 @@ def test_max_tokens_counts_frames_held_heads_and_views(data, tmp_path):
         ("--task translation", "--task nat_translation"),
         ("--intermediate-layers 2", "Intermediate layer 2"),
         ("--decoder-layers 0 --self-conditioning", "Self-conditioning needs"),
-        ("--fp16", "not --fp16"),
+        ("--fp16 --fp16-no-flatten-grads", "not --fp16"),
         ("--glancing 2", "--glancing must be"),
         ("--attention-heads 5", "multiple of the 5 heads"),
     ],
