@@ -25,7 +25,7 @@ Spell = Callable[[int], str]
 def _heat(axes: Axes, values: np.ndarray, rows: list[str], title: str) -> None:
     axes.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     axes.set_yticks(range(len(rows)), rows)
-    axes.set_title(title, loc="left", fontweight="bold")
+    axes.set_title(title, loc="left", fontsize=10)
 
 
 def _shown_symbols(found: Findings) -> list[int]:
@@ -35,7 +35,7 @@ def _shown_symbols(found: Findings) -> list[int]:
 
 
 def _lattice(axes: Axes, found: Findings, spell: Spell) -> None:
-    entropy = f"entropy {found.entropy:.2f} nats, as of {math.exp(found.entropy):,.3g} equally likely paths"
+    entropy = f"entropy {found.entropy:.2f} nats, like {math.exp(found.entropy):,.3g} equal paths"
     title = f"Alignment lattice: log p {found.log_likelihood:.2f}, {entropy}. Dots: the best path"
     _heat(axes, found.occupancy.T, [spell(symbol) for symbol in (BLANK, *found.target)], title)
     axes.plot(found.viterbi, "o", color="darkorange", markersize=3)
@@ -47,11 +47,11 @@ def _layers(axes: Axes, found: Findings, spell: Spell) -> None:
         (f"layer {depth}" if depth else "split") + "\n(no head)" * (depth not in found.trained_depths)
         for depth in depths
     ]
-    title = "Each layer's guess, shaded by confidence. Red: changed from the layer before"
+    title = "Each layer's guess, shaded by confidence. Empty: a blank. Red: changed"
     _heat(axes, 0.45 * found.confidences, rows, title)
     for (depth, frame), symbol in np.ndenumerate(found.guesses):
         colour = "firebrick" if depth and symbol != found.guesses[depth - 1, frame] else "black"
-        text = "·" if symbol == BLANK else spell(int(symbol))
+        text = spell(int(symbol)) if symbol != BLANK else "" if colour == "black" else "(gone)"
         axes.text(frame, depth, text, rotation=90, ha="center", va="center", color=colour, clip_on=True)
 
 

@@ -26,7 +26,7 @@ class Findings:
     viterbi: np.ndarray  # (T,), the column of `occupancy` that the best path takes
     log_likelihood: float
     entropy: float
-    guesses: np.ndarray  # (depths, T), the best symbol after the split and after each decoder layer
+    guesses: np.ndarray  # (depths, T), what decoding would pick after the split and after each decoder layer
     confidences: np.ndarray  # (depths, T)
     trained_depths: list[int]  # those that have a CTC loss of their own
 
@@ -51,7 +51,8 @@ def examine(model: CtcTranslator, pieces: list[int], reference: list[int] | None
     path = viterbi_alignment(*lattice)[0].numpy()
     begins = (path != BLANK) & (path != np.append(BLANK, path[:-1]))
     posteriors = logits.softmax(2)
-    confidences, guesses = posteriors.max(2)
+    logits[..., BLANK] -= model.config.blank_penalty
+    guesses = logits.argmax(2)
     return Findings(
         source=source,
         translation=translation,
@@ -62,6 +63,6 @@ def examine(model: CtcTranslator, pieces: list[int], reference: list[int] | None
         log_likelihood=-loss,
         entropy=path_entropy(*lattice).item(),
         guesses=guesses.numpy(),
-        confidences=confidences.numpy(),
+        confidences=posteriors.gather(2, guesses[..., None])[..., 0].numpy(),
         trained_depths=[*model.config.intermediate_layers, model.config.decoder_layers],
     )

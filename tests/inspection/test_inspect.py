@@ -17,7 +17,7 @@ def test_findings_agree_with_the_decoder(data, trained):
     assert found.translation == hypothesis["tokens"][:-1].tolist()
     assert found.log_likelihood == pytest.approx(hypothesis["score"].item(), abs=1e-4)
     assert collapse(found.viterbi.tolist(), 0) == list(range(1, len(found.target) + 1))
-    assert found.guesses[-1].tolist() == found.posteriors.argmax(1).tolist()
+    assert collapse(found.guesses[-1].tolist(), 0) == found.translation
     with pytest.raises(ValueError, match="do not fit"):
         examine(model, pieces, [9] * 99)
 
