@@ -23,7 +23,11 @@ def read_lines(path: Path) -> Iterator[str]:
     number = 0
     with xopen(path, "rb", threads=0) as stream:
         try:
-            for number, line in enumerate(stream, 1):  # noqa: B007
+            for number, line in enumerate(stream, 1):
+                if number == 1 and not line.endswith(b"\n") and line.count(b"\r") > 1:
+                    raise ValueError(
+                        f"{path} has carriage returns but no line feed. Save it with LF or CRLF line ends."
+                    )
                 yield normalise(line.decode())
         except UnicodeDecodeError as error:
             raise ValueError(f"{path}, line {number}: not UTF-8 ({error.reason}). Save the file as UTF-8.") from None

@@ -78,6 +78,7 @@ def test_holding_out_keeps_a_sources_translations_together(tmp_path):
     [
         ("raw.de", lambda data: data.split(b"\n", 1)[1], "raw.en has 200 lines but .*raw.de has 199"),
         ("raw.de", lambda data: b"gut\nsch\xf6n\n" + data, "raw.de, line 2: not UTF-8"),
+        ("raw.de", lambda data: data.replace(b"\n", b"\r"), "raw.de has carriage returns but no line feed"),
         ("raw.de", lambda _: b"\n" * 200, "No training pair is left.*empty side"),
         ("raw.de.gz", lambda data: gzip.compress(data)[:-200], "raw.de.gz cannot be read"),
         ("raw.fr", lambda data: data, "There is no .*raw.de"),
