@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nat_ctc.ctc.alignment import frame_posteriors, path_entropy, viterbi_alignment
     from nat_ctc.ctc.loss import ctc_loss, linear_ctc_loss
+    from nat_ctc.runtime.translator import Translator
 
 __version__ = "0.1.0"
-__all__ = ["ctc_loss", "frame_posteriors", "linear_ctc_loss", "path_entropy", "viterbi_alignment"]
+__all__ = ["Translator", "ctc_loss", "frame_posteriors", "linear_ctc_loss", "path_entropy", "viterbi_alignment"]
 
 _HOMES = {
+    "Translator": "runtime.translator",
     "ctc_loss": "ctc.loss",
     "linear_ctc_loss": "ctc.loss",
     "frame_posteriors": "ctc.alignment",

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from nat_ctc.cli import average, distill, inspect, prepare, quickstart, recipe, score, user_dir
+from nat_ctc.cli import average, distill, export, inspect, prepare, quickstart, recipe, score, translate, user_dir
 
 app = typer.Typer(
     help="Non-autoregressive machine translation with CTC.",
@@ -16,11 +16,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    translate.translate,
     quickstart.quickstart,
     recipe.recipe,
     prepare.prepare,
     distill.distill,
     average.average,
+    export.export,
     score.score,
     inspect.inspect,
     user_dir.user_dir,

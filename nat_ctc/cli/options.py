@@ -13,3 +13,4 @@ Source = Annotated[
 Target = Annotated[str | None, Option("--target-lang", "-t", help="Target language. Default: the other one.")]
 Data = Annotated[Path, Option(help="The data folder of the training.")]
 Mono = Annotated[list[Path] | None, Option(help="Further source-language text for the teacher. May be repeated.")]
+Model = Annotated[Path | None, Option(help="A folder from nat-ctc export. Default: the English-German demo.")]

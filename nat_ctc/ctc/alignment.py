@@ -7,6 +7,7 @@ from torch import Tensor
 
 from nat_ctc.ctc import operators
 from nat_ctc.ctc.problem import Lengths, Problem, check_floats, pose
+from nat_ctc.ctc.recursion import ALL_PATHS, BEST_PATH
 
 
 def _checked(
@@ -24,7 +25,7 @@ def _checked(
 
 def best_columns(scores: Tensor, gathered: bool, problem: Problem) -> tuple[Tensor, Tensor]:
     """The column of `problem` that the best path takes at each frame, and whether it takes any."""
-    _, flow = operators.lattice(scores.detach(), gathered, *problem, operators.BEST_PATH)
+    _, flow = operators.lattice(scores.detach(), gathered, *problem, BEST_PATH)
     taken, positions = flow.max(2)
     return positions, taken > 0
 
@@ -64,7 +65,7 @@ def frame_posteriors(
     length, and all frames of a pair with no alignment, are 0.
     """
     problem = _checked(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
-    return operators.lattice(logits.detach(), False, *problem, operators.ALL_PATHS)[1]
+    return operators.lattice(logits.detach(), False, *problem, ALL_PATHS)[1]
 
 
 def path_entropy(
@@ -79,5 +80,5 @@ def path_entropy(
 ) -> Tensor:
     """The entropy, in nats, of the paths that collapse to each target, (B,); 0 where none does."""
     problem = _checked(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
-    summary, flow = operators.lattice(logits.detach(), False, *problem, operators.ALL_PATHS)
+    summary, flow = operators.lattice(logits.detach(), False, *problem, ALL_PATHS)
     return summary[:, 1].to(flow.dtype)

@@ -8,6 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from nat_ctc.ctc import operators
 from nat_ctc.ctc.problem import Problem
+from nat_ctc.ctc.recursion import ALL_PATHS
 
 
 def _objective(summary: Tensor, problem: Problem) -> Tensor:
@@ -39,7 +40,7 @@ class LogitLoss(torch.autograd.Function):
         ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool
     ) -> tuple[Tensor, Tensor]:
         logits = logits.contiguous()
-        summary, flow = operators.lattice(logits, False, *problem, operators.ALL_PATHS)
+        summary, flow = operators.lattice(logits, False, *problem, ALL_PATHS)
         norms = operators.normalisers(logits, problem.frame_lengths, problem.columns, flow)
         losses = norms.sum(1) - _objective(summary, problem)
         ctx.save_for_backward(logits, flow, losses == torch.inf)
@@ -81,7 +82,7 @@ class ProjectedLoss(torch.autograd.Function):
         with torch.autocast(hidden.device.type, enabled=False):
             rows = torch.embedding(weight, columns).transpose(1, 2)
             scores = hidden.bmm(rows) if bias is None else bias[columns][:, None].baddbmm(hidden, rows)
-            summary, flow = operators.lattice(scores, True, *problem, operators.ALL_PATHS)
+            summary, flow = operators.lattice(scores, True, *problem, ALL_PATHS)
             unaligned = summary[:, 0] == -torch.inf
             # Taking the mean's 1/B out keeps float16 gradients from underflowing.
             ctx.factor = max(hidden.shape[0], 1) if reduction == "mean" else 1

@@ -14,8 +14,6 @@ from nat_ctc.ctc.backend import backend
 from nat_ctc.ctc.traceable import traceable
 from nat_ctc.jit.launch import empty
 
-ALL_PATHS = 60.0  # a reach past which a set of paths is below float64's precision
-BEST_PATH = 0.0
 _CHUNK_ELEMENTS = {"cpu": 1 << 22, "cuda": 1 << 25}
 _FEWEST_CHUNK_ROWS = 1024  # with fewer, streaming the weight's gradient outweighs the products
 

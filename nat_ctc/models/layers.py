@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nat_ctc.models import fused
@@ -69,10 +68,8 @@ class CrossAttention(nn.Module):
         self.output = Projection(width, width)
 
     def forward(self, states: Tensor, source: Encoded) -> Tensor:
-        queries = self.queries(self.norm(states)).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        keys, values = self.keys_values(source.states).unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = F.scaled_dot_product_attention(queries, keys, values, source.live[:, None, None])
-        return self.output(attended.transpose(1, 2).flatten(2))
+        queries, keys_values = self.queries(self.norm(states)), self.keys_values(source.states)
+        return self.output(fused.attention(queries, keys_values, self.heads, source.live))
 
 
 class FeedForward(nn.Module):

@@ -123,11 +123,16 @@ class CtcTranslator(nn.Module):
         """The logits of only the symbols in `columns` (B, C), as (B, T, C)."""
         return hidden @ self.embedding(columns).transpose(1, 2)
 
-    def forward(self, tokens: Tensor, lengths: Tensor) -> Encoded:
-        """The final head's states, which `embedding.weight` projects to logits, and the frame lengths."""
+    def forward(self, tokens: Tensor, lengths: Tensor) -> tuple[Encoded, Tensor]:
+        """The final head's states, which `embedding.weight` projects to logits; and each frame's token, (B, T).
+
+        Tokens are counted without `<s>`, whose frames go to the first.
+        """
         source = self.encode(tokens, lengths)
         frames = self.split(source)
-        return Encoded(self.decode(frames, source)[-1].hidden, frames.lengths)
+        origins = torch.arange(frames.states.shape[1], device=tokens.device) // self.config.upsampling
+        final = Encoded(self.decode(frames, source)[-1].hidden, frames.lengths)
+        return final, (origins - 1).clamp(min=0).expand(len(tokens), -1)
 
 
 def _embedding(symbols: int, width: int) -> nn.Embedding:

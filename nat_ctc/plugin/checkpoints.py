@@ -12,7 +12,7 @@ from fairseq.distributed.utils import _TensorPlaceholder
 from omegaconf import AnyNode, DictConfig, ListConfig
 from omegaconf.base import ContainerMetadata, Metadata
 
-FORMAT = 1
+FORMAT = 2
 
 
 def allow_plain_types() -> None:

@@ -31,8 +31,3 @@ class SubwordDictionary(Dictionary):
 
     def string(self, tensor: Tensor | list[int], *_: Any, **__: Any) -> str:
         return "\n".join(map(self.subwords.decode, torch.atleast_2d(torch.as_tensor(tensor)).tolist()))
-
-
-def word_numbers(dictionary: Dictionary, ids: list[int]) -> list[int]:
-    """For each id, the index of its word in `dictionary.string(ids).split()`."""
-    return dictionary.subwords.word_numbers(ids) if isinstance(dictionary, SubwordDictionary) else [*range(len(ids))]

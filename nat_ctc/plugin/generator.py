@@ -3,15 +3,13 @@
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
-import torch
-from fairseq.data import Dictionary
 from fairseq.dataclass.configs import GenerationConfig
 
 from nat_ctc.plugin.batches import sources_of, targets_of
-from nat_ctc.plugin.dictionary import word_numbers
-from nat_ctc.search.decoder import Decoder, Translation
-from nat_ctc.search.prefixes import Hypothesis
+from nat_ctc.plugin.inference import hypothesis
+from nat_ctc.search.decoder import Decoder
+from nat_ctc.search.greedy import Hypothesis
+from nat_ctc.search.ranking import Search
 from nat_ctc.text.subwords import EOS
 
 _HONOURED = ("beam", "nbest", "lenpen", "unnormalized", "temperature", "score_reference", "print_alignment")
@@ -40,46 +38,22 @@ class CtcGenerator:
 
     eos = EOS
 
-    def __init__(
-        self, models: list[Any], args: Any, source_dictionary: Dictionary, target_dictionary: Dictionary
-    ) -> None:
+    def __init__(self, models: list[Any], args: Any) -> None:
         self.options = options = _options(args)
-        self.source_dictionary, self.target_dictionary = source_dictionary, target_dictionary
         self.decoder = Decoder(
             models=[model.translator for model in models],
-            beam=options.beam,
-            nbest=options.nbest,
-            length_penalty=0.0 if options.unnormalized else options.lenpen,
+            search=Search(
+                beam=options.beam, nbest=options.nbest, length_penalty=0.0 if options.unnormalized else options.lenpen
+            ),
             temperature=options.temperature,
         )
 
     def generate(self, models: Any, sample: dict[str, Any], **_: Any) -> list[list[dict[str, Any]]]:
         tokens, lengths = sources_of(sample["net_input"]["src_tokens"])
-        sources = [row[1 : length - 1] for row, length in zip(tokens.tolist(), lengths.tolist(), strict=True)]
-        forced: list[Hypothesis | None] = [None if source else () for source in sources]
+        forced: list[Hypothesis | None] = [None if length > 2 else () for length in lengths.tolist()]
         if self.options.score_reference:
             if sample.get("target") is None:
                 raise ValueError("--score-reference needs references: use fairseq-generate on a split that has them.")
             targets, sizes = targets_of(sample["target"])
             forced = [tuple(row[:size]) for row, size in zip(targets.tolist(), sizes.tolist(), strict=True)]
-        found = zip(sources, self.decoder(tokens, lengths, forced), strict=True)
-        return [[self._hypothesis(source, translation) for translation in best] for source, best in found]
-
-    def _hypothesis(self, source: list[int], translation: Translation) -> dict[str, Any]:
-        return {
-            "tokens": torch.from_numpy(np.array([*translation.tokens, EOS])),
-            "score": torch.tensor(translation.score),
-            # A fresh tensor, since fairseq divides it in place. No frame emits </s>: it is certain.
-            "positional_scores": torch.from_numpy(np.append(translation.confidences, np.float32(0))),
-            "attention": None,
-            "alignment": self._links(source, translation) if self.options.print_alignment else None,
-        }
-
-    def _links(self, source: list[int], translation: Translation) -> list[tuple[int, int]]:
-        """Pairs of a source and a target word. The frames of <s> and </s> go to the word beside them."""
-        if not source:
-            return []
-        source_words = word_numbers(self.source_dictionary, source)
-        positions = (translation.sources - 1).clip(0, len(source) - 1).tolist()
-        target_words = word_numbers(self.target_dictionary, list(translation.tokens))
-        return sorted({(source_words[position], word) for position, word in zip(positions, target_words, strict=True)})
+        return [list(map(hypothesis, best)) for best in self.decoder(tokens, lengths, forced)]

@@ -7,6 +7,7 @@ from fairseq.checkpoint_utils import load_model_ensemble_and_task
 from fairseq.hub_utils import GeneratorHubInterface
 
 from nat_ctc.folders import read_manifest
+from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.plugin.checkpoints import read_checkpoint
 
 
@@ -18,3 +19,11 @@ def load_hub(paths: list[Path], data: Path, **overrides: Any) -> GeneratorHubInt
             raise ValueError(f"{path} was not trained with --task nat_translation.")
     models, cfg, task = load_model_ensemble_and_task(list(map(str, paths)), {"data": str(data), **overrides})
     return GeneratorHubInterface(cfg, task, models)
+
+
+def load_ctc(path: Path, data: Path, command: str) -> tuple[CtcTranslator, Any]:
+    """An upsampling CTC model and its task, for a `command` that can use no other kind."""
+    hub = load_hub([path], data)
+    if type(model := getattr(hub.models[0], "translator", None)) is not CtcTranslator:
+        raise ValueError(f"{path} is a {hub.cfg.model._name} model, and {command} takes only the nat_ctc_* kind.")
+    return model, hub.task

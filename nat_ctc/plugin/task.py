@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,14 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
 from nat_ctc import folders
-from nat_ctc.plugin import checkpoints, validation
+from nat_ctc.plugin import checkpoints, inference, validation
 from nat_ctc.plugin.batches import Batches, survey
 from nat_ctc.plugin.criterion import NatCtcCriterion
 from nat_ctc.plugin.dictionary import SubwordDictionary
 from nat_ctc.plugin.generator import CtcGenerator
 from nat_ctc.plugin.model import NatCtcModel
 from nat_ctc.plugin.teacher import use_fused_dropout
+from nat_ctc.text.segments import Segmenter
 from nat_ctc.training.muon import mark_hidden_matrices
 from nat_ctc.training.objective import Objective
 from nat_ctc.training.precision import autocast
@@ -37,6 +39,10 @@ class NatTranslationConfig(TranslationConfig):
     )
     max_source_positions: int = field(default=4096, metadata={"help": "most tokens in a source"})
     max_target_positions: int = field(default=4096, metadata={"help": "most tokens in a target"})
+    no_placeholders: bool = field(
+        default=False,
+        metadata={"help": "let the model read numbers, addresses and unseen scripts, and risk losing them"},
+    )
     bf16: bool = II("common.bf16")
     best_checkpoint_metric: str = II("checkpoint.best_checkpoint_metric")
     maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
@@ -66,6 +72,10 @@ class NatTranslationTask(TranslationTask):
         self._cost: int | None = None  # of a source position in --max-tokens; None for a teacher
         self._upsampling: int | None = None
         self._objective = Objective()
+        self._has_criterion = False
+        self.segmenter: Segmenter | None = None  # a plain dictionary's text is not ours to interpret
+        if isinstance(src_dict, SubwordDictionary):
+            self.segmenter = Segmenter(src_dict.subwords, cfg.source_lang, not cfg.no_placeholders)
         self._batched: dict[LanguagePairDataset, Batches] = {}
 
     @classmethod
@@ -89,7 +99,12 @@ class NatTranslationTask(TranslationTask):
             raise ValueError(f"This data folder reads and writes raw text by itself. Leave {flag} out.")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"format": checkpoints.FORMAT, "vocabulary": self._vocabulary, "languages": self._languages}
+        return {
+            "format": checkpoints.FORMAT,
+            "vocabulary": self._vocabulary,
+            "languages": self._languages,
+            "placeholders": self.segmenter is not None and self.segmenter.placeholders,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if state_dict.get("format", 0) > checkpoints.FORMAT:
@@ -101,6 +116,8 @@ class NatTranslationTask(TranslationTask):
             )
         if (trained := state_dict.get("languages", self._languages)) != self._languages:
             raise ValueError(f"The checkpoint was trained with {trained}, not {self._languages}. Add those flags.")
+        if self.segmenter is not None:  # an ensemble uses them if all of its models have learnt them
+            self.segmenter.placeholders &= state_dict.get("placeholders", False)
 
     def fit_upsampling(self) -> int:
         """The smallest factor that fits nearly all training pairs."""
@@ -111,7 +128,10 @@ class NatTranslationTask(TranslationTask):
         if not from_checkpoint and hasattr(cfg, "restore_file") and (path := checkpoints.restored_checkpoint(cfg)):
             state = checkpoints.read_checkpoint(path)
             # Training may go on with another language pair, but not with another vocabulary.
-            self.load_state_dict(state.get("task_state", {}) | {"languages": self._languages})
+            fresh: dict[str, Any] = {"languages": self._languages}
+            if cfg.finetune_from_model and path == Path(cfg.finetune_from_model):  # which can learn placeholders
+                fresh["placeholders"] = True
+            self.load_state_dict(state.get("task_state", {}) | fresh)
             if getattr(cfg, "upsampling", 0) is None:  # the weights fix it, whatever the data now is
                 cfg.upsampling = getattr(state["cfg"]["model"], "upsampling", None)
         model = super().build_model(cfg, from_checkpoint)
@@ -131,6 +151,7 @@ class NatTranslationTask(TranslationTask):
             raise ValueError("--criterion nat_ctc and the nat_ctc_* architectures go only with each other.")
         if is_ctc:
             self._objective = criterion.objective
+        self._has_criterion = True
         return criterion
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
@@ -147,13 +168,21 @@ class NatTranslationTask(TranslationTask):
             )
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        batches = Batches(dataset, self._cost and self._cost * self._objective.views)
+        is_training = self._has_criterion and dataset is self.datasets.get(self.cfg.train_subset)
+        segmenter = self.segmenter if is_training and self.segmenter and self.segmenter.placeholders else None
+        cost = self._cost and self._cost * self._objective.views
+        batches = Batches(dataset, cost, segmenter, is_bounded=self._has_criterion or self.segmenter is None)
         # fairseq caches an iterator for each dataset object, so a split must keep its wrapper.
         if any(dataset is loaded for loaded in self.datasets.values()):
             batches = self._batched.setdefault(dataset, batches)
         return super().get_batch_iterator(batches, *args, **kwargs)
 
     def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
+        generator = self._generator(models, args, *more, **kwargs)
+        generator.flags = args
+        return generator
+
+    def _generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
         is_ctc = [isinstance(model, NatCtcModel) for model in models]
         if not any(is_ctc):
             return super().build_generator(models, args, *more, **kwargs)
@@ -161,7 +190,23 @@ class NatTranslationTask(TranslationTask):
             raise ValueError("An ensemble in --path cannot mix CTC models with other kinds.")
         if kwargs.get("prefix_allowed_tokens_fn") is not None:
             raise ValueError("prefix_allowed_tokens_fn does not apply to a CTC model. Leave it out.")
-        return CtcGenerator(models, args, self.source_dictionary, self.target_dictionary)
+        return CtcGenerator(models, args)
+
+    def inference_step(
+        self, generator: Any, models: Any, sample: Any, prefix_tokens: Any = None, constraints: Any = None
+    ) -> Any:
+        generate = partial(
+            super().inference_step, generator, models, prefix_tokens=prefix_tokens, constraints=constraints
+        )
+        flags = getattr(generator, "flags", None)
+        is_forced = prefix_tokens is not None or constraints is not None or getattr(flags, "score_reference", False)
+        if self.segmenter is not None and not is_forced:
+            return inference.generate_by_segment(generate, sample, self, flags)
+        found = generate(sample)
+        if getattr(flags, "print_alignment", None):
+            rows = inference.rows_of(sample["net_input"]["src_tokens"])
+            inference.add_links(found, [inference.word_numbers(self.src_dict, row) for row in rows], self.tgt_dict)
+        return found
 
     def train_step(
         self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, ignore_grad: bool = False

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 NGRAM_MATCHING = "--ngram-weight 1 --glancing 0 --blank-penalty 0"
+DEEP_ENCODER = "--encoder-layers 6 --decoder-layers 0"
 
 
 class Stage(NamedTuple):
@@ -15,6 +16,7 @@ class Stage(NamedTuple):
 class Preset(NamedTuple):
     """Each CTC stage goes on from the one before, with its flags and then its own, which override them."""
 
+    teacher_vocabulary: int
     vocabulary: int
     teacher: Stage
     baseline: Stage
@@ -39,12 +41,14 @@ def transformer(encoder_layers: int, decoder_layers: int, width: int, inner: int
 PRESETS = {
     "multi30k": Preset(
         3000,
+        5600,  # which gives the student as many parameters as the teacher
         Stage(f"{transformer(4, 3, 128, 384, 4)} --dropout 0.2 --lr 0.006 --max-tokens 2400", 5500),
-        Stage("--arch nat_ctc_tiny --lr 0.007 --max-tokens 2400", 3000),
-        Stage("--lr 0.004 --dropout 0 --max-tokens 3600", 3000),
+        Stage(f"--arch nat_ctc_tiny {DEEP_ENCODER} --dropout 0.1 --lr 0.007 --max-tokens 2400", 3000),
+        Stage("--lr 0.004 --dropout 0 --max-tokens 3600", 8000),
         Stage(f"{NGRAM_MATCHING} --lr 0.001 --max-tokens 2400", 200),
     ),
     "iwslt14": Preset(
+        10_000,
         10_000,
         Stage(f"{transformer(6, 6, 512, 1024, 4)} --dropout 0.3 --lr 0.002 --max-tokens 8000", 25_000),
         Stage("--arch nat_ctc_iwslt --lr 0.003 --max-tokens 24000", 15_000),
@@ -52,6 +56,7 @@ PRESETS = {
         Stage(f"{NGRAM_MATCHING} --lr 0.0003", 2000),
     ),
     "wmt14": Preset(
+        32_000,
         32_000,
         Stage(
             f"{transformer(6, 6, 512, 2048, 8)} --dropout 0.1 --lr 0.001 --max-tokens 16000 --update-freq 2", 100_000

@@ -1,5 +1,6 @@
 """A fairseq checkpoint, or an ensemble of them, as a teacher."""
 
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -8,7 +9,7 @@ from ctranslate2.converters import FairseqConverter
 from nat_ctc.plugin.model import NatCtcModel
 from nat_ctc.plugin.pretrained import load_hub
 from nat_ctc.teachers import Translate, engine
-from nat_ctc.text.subwords import Subwords
+from nat_ctc.text.translations import Translation, join
 
 
 def checkpoint_teacher(paths: list[Path], data: Path, languages: tuple[str, str], beam: int) -> Translate:
@@ -25,10 +26,13 @@ def checkpoint_teacher(paths: list[Path], data: Path, languages: tuple[str, str]
         return lambda lines: hub.translate(
             lines, beam, max_len_a=engine.longest_translation(1) - least, max_len_b=least
         )
-    subwords, dictionary = Subwords.load(data), hub.tgt_dict
+    segmenter, dictionary = hub.task.segmenter, hub.tgt_dict
 
     def translate(lines: list[str]) -> list[str]:
-        results = converted([[subwords.piece(symbol) for symbol in ids] for ids in subwords.encode(lines)])
-        return [subwords.decode([dictionary.index(piece) for piece in pieces]) for pieces in results]
+        split = segmenter.split(lines)
+        results = converted([[dictionary[symbol] for symbol in segment.ids] for line in split for segment in line])
+        found = ([Translation([*map(dictionary.index, pieces)], 0.0, [0.0] * len(pieces))] for pieces in results)
+        joined = (join(segmenter, line, list(islice(found, len(line))))[0] for line in split)
+        return [segmenter.subwords.decode(translation.tokens) for translation in joined]
 
     return translate

@@ -5,34 +5,87 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from xopen import xopen
-
+MOST_LINE_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 18
 # What some reader or other would take for the end of a line, and the byte-order mark.
-_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029\ufeff]")
+_BREAKS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029\ufeff"
+_ANY_BREAK = re.compile(f"[\n{_BREAKS}]")
 
 
 def normalise(text: str) -> str:
     """Compose accents, turn line breaks into spaces and strip the ends. All else stays as written."""
-    return unicodedata.normalize("NFC", _BREAKS.sub(" ", text)).strip()
+    return unicodedata.normalize("NFC", _ANY_BREAK.sub(" ", text)).strip()
+
+
+def _normalised_lines(text: str) -> list[str]:
+    """`normalise` for each line, several times as fast."""
+    for mark in _BREAKS:
+        text = text.replace(mark, " ")
+    return [unicodedata.normalize("NFC", line).strip() for line in text.split("\n")]
+
+
+def check_length(size: int, where: str) -> None:
+    """Refuse a line of `size` bytes that is too long to be one."""
+    if size > MOST_LINE_BYTES:
+        raise ValueError(f"{where} is longer than {MOST_LINE_BYTES:,} bytes. Break it into paragraphs.")
+
+
+def decoded(data: bytes, name: object, lines_before: int) -> str:
+    """UTF-8, or an error that names the line."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        number = lines_before + data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{name}, line {number}: not UTF-8 ({error.reason}). Save the file as UTF-8.") from None
+
+
+def raw_blocks(stream: Any, name: object) -> Iterator[str]:
+    """Whole lines as soon as they arrive, many at a time, without the last one's line feed."""
+    number, pending = 0, bytearray()
+    while data := stream.read1(_BLOCK_BYTES):
+        whole, line_feed, rest = data.rpartition(b"\n")
+        check_length(len(pending) + (data.index(b"\n") if line_feed else len(data)), f"{name}, line {number + 1},")
+        if line_feed:
+            yield decoded(bytes(pending + whole), name, number)
+            number, pending = number + whole.count(b"\n") + 1, bytearray()
+        pending += rest
+    if not number and pending.count(b"\r") > 1:
+        raise ValueError(f"{name} has carriage returns but no line feed. Save it with LF or CRLF line ends.")
+    if pending:
+        yield decoded(bytes(pending), name, number)
+
+
+def stream_blocks(stream: Any, name: object) -> Iterator[list[str]]:
+    """The normalised lines of a UTF-8 stream, as soon as they arrive."""
+    return map(_normalised_lines, raw_blocks(stream, name))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The bytes of a file, which may be compressed."""
+    from xopen import xopen  # slow to import, and standard input does not need it
+
+    with xopen(path, "rb", threads=0) as stream:
+        try:
+            yield stream
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise ValueError(f"{path} cannot be read to its end: {error}. Get a whole copy.") from None
+
+
+def file_blocks(path: Path) -> Iterator[list[str]]:
+    """The normalised lines of a UTF-8 file, many at a time."""
+    with opened(path) as stream:
+        yield from stream_blocks(stream, path)
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The normalised lines of a UTF-8 file, which may be compressed."""
-    number = 0
-    with xopen(path, "rb", threads=0) as stream:
-        try:
-            for number, line in enumerate(stream, 1):
-                if number == 1 and not line.endswith(b"\n") and line.count(b"\r") > 1:
-                    raise ValueError(
-                        f"{path} has carriage returns but no line feed. Save it with LF or CRLF line ends."
-                    )
-                yield normalise(line.decode())
-        except UnicodeDecodeError as error:
-            raise ValueError(f"{path}, line {number}: not UTF-8 ({error.reason}). Save the file as UTF-8.") from None
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            raise ValueError(f"{path} cannot be read past line {number}: {error}. Get a whole copy.") from None
+    """The normalised lines of a UTF-8 file."""
+    return chain.from_iterable(file_blocks(path))
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

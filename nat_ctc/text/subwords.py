@@ -1,5 +1,6 @@
 """A joint SentencePiece model whose ids are fairseq's, and which round-trips any line."""
 
+import codecs
 import io
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +13,9 @@ from nat_ctc.text.lines import normalise
 FILE_NAME = "subwords.model"
 BLANK, PAD, EOS, UNK = range(4)  # fairseq's <s>, <pad>, </s> and <unk>
 SMALLEST_VOCABULARY = 300  # the special symbols, the 256 bytes, and a few more
-_RESERVED = 4 + 256
+_FIRST_BYTE, _RESERVED = 4, 4 + 256
+PLACEHOLDERS = range(_FIRST_BYTE + 0xF8, _RESERVED)  # the pieces of the bytes that UTF-8 never uses
+GAP = "\r"  # which no normalised line holds, and which is always one piece
 _SPACE_MARK = "\u2581"
 
 
@@ -22,7 +25,12 @@ class Subwords:
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
-        self._line_feed, *self._mark = (self._pieces[f"<0x{byte:02X}>"] for byte in f"\n{_SPACE_MARK}".encode())
+        self._line_feed, self.gap, *self._mark = self.in_bytes(f"\n{GAP}{_SPACE_MARK}")
+        self.space: int = self._pieces[_SPACE_MARK]
+        learnt = self._pieces.id_to_piece([*range(_RESERVED, len(self))])
+        # The text of each learnt piece; a special symbol or a byte has none.
+        self.spellings = [""] * _RESERVED + [piece.replace(_SPACE_MARK, " ") for piece in learnt]
+        self.lettered = {symbol for symbol, text in enumerate(self.spellings) if any(map(str.isalpha, text))}
 
     @classmethod
     def load(cls, folder: Path) -> "Subwords":
@@ -66,11 +74,24 @@ class Subwords:
         """The spelling of one id."""
         return self._pieces.id_to_piece(symbol)
 
-    def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        """The ids of normalised lines, with no end-of-sentence mark. Uses all cores."""
+    @staticmethod
+    def in_bytes(text: str) -> list[int]:
+        """Any text, spelt in byte pieces."""
+        return [_FIRST_BYTE + byte for byte in text.encode()]
+
+    @staticmethod
+    def starts_character(symbol: int) -> bool:
+        """False for the second and later bytes of a character."""
+        return not 0x80 <= symbol - _FIRST_BYTE < 0xC0
+
+    def encode(self, lines: Sequence[str], threads: int = -1) -> list[list[int]]:
+        """The ids of normalised lines, with no end-of-sentence mark. By default it uses all cores."""
         # SentencePiece would read its own space mark as a space; a line feed, which no line has, stands in.
         escaped = [line.replace(_SPACE_MARK, "\n") for line in lines]
-        encoded = self._pieces.encode(escaped, num_threads=-1 if len(lines) > 256 else 1)
+        if len(lines) > 256 and threads != 1:
+            encoded = self._pieces.encode(escaped, num_threads=threads)
+        else:  # given a list, it would start a thread
+            encoded = [self._pieces.encode(line) for line in escaped]
         return [
             [i for symbol in ids for i in (self._mark if symbol == self._line_feed else [symbol])]
             if "\n" in line
@@ -79,9 +100,25 @@ class Subwords:
         ]
 
     def decode(self, ids: Sequence[int]) -> str:
-        """One normalised line. Special symbols leave no trace."""
-        return normalise(self._pieces.decode([symbol for symbol in ids if symbol > UNK]))
+        """One normalised line. Special symbols, and bytes that make no character, leave no trace."""
+        if min(ids, default=_RESERVED) >= _RESERVED:
+            return normalise("".join([self.spellings[symbol] for symbol in ids]))
+        return normalise("".join(self.spell(ids)))
+
+    def spell(self, ids: Sequence[int]) -> list[str]:
+        """The text that each id adds. A character in several bytes belongs to the last."""
+        pending = codecs.getincrementaldecoder("utf-8")("ignore")
+        spelt = (
+            bytes([symbol - _FIRST_BYTE]) if UNK < symbol < _RESERVED else self.spellings[symbol].encode()
+            for symbol in ids
+        )
+        return [pending.decode(data) for data in spelt]
 
     def word_numbers(self, ids: Sequence[int]) -> list[int]:
         """For each id, the index of its word in `decode(ids).split()`."""
-        return [max(len(self.decode(ids[: end + 1]).split()) - 1, 0) for end in range(len(ids))]
+        numbers, words, last = [], 0, " "
+        for text in self.spell(ids):
+            words += len(f"{last}{text}".split()) - (not last.isspace())
+            last = text[-1:] or last
+            numbers.append(max(words - 1, 0))
+        return numbers

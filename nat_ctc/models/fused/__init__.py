@@ -10,6 +10,7 @@ from contextvars import ContextVar
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function
 
 from nat_ctc.jit.lanes import LANES
 from nat_ctc.models.fused.attention import Attention
@@ -34,6 +35,11 @@ def _fusable(tensor: Tensor, width: int) -> bool:
     return tensor.is_cpu and tensor.dtype in (torch.float32, torch.bfloat16) and width % LANES == 0
 
 
+def _is_watched(tensor: Tensor) -> bool:
+    """Whether a `TorchFunctionMode` is tracing, which should see attention as one operation."""
+    return not torch.compiler.is_compiling() and _stock.get() and has_torch_function((tensor,))
+
+
 def dropped(values: Tensor, rate: float) -> Tensor:
     """`dropout(values, rate)`."""
     if rate and _fusable(values, values.numel()):
@@ -55,6 +61,21 @@ def rectify_dropped(values: Tensor, rate: float) -> Tensor:
     return F.dropout(F.relu(values), rate)
 
 
+def distance_biases(by_distance: Tensor, length: int) -> Tensor:
+    """The bias of each query and key, (H, T, T)."""
+    positions, reach = torch.arange(length, device=by_distance.device), by_distance.shape[1] // 2
+    return by_distance[:, (positions[:, None] - positions).clamp(-reach, reach) + reach]
+
+
+def attention(queries: Tensor, keys_values: Tensor, heads: int, live: Tensor) -> Tensor:
+    """Attention of `queries` (B, T, D) to the `live` (B, S) among `keys_values` (B, S, 2D)."""
+    if _is_watched(queries):
+        return handle_torch_function(attention, (queries,), queries, keys_values, heads, live)
+    keys, values = keys_values.unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4)
+    queries = queries.unflatten(2, (heads, -1)).transpose(1, 2)
+    return F.scaled_dot_product_attention(queries, keys, values, live[:, None, None]).transpose(1, 2).flatten(2)
+
+
 def self_attention(packed: Tensor, by_distance: Tensor, lengths: Tensor) -> Tensor:
     """Attention of every position to those before `lengths` (B,), which are positive.
 
@@ -64,8 +85,9 @@ def self_attention(packed: Tensor, by_distance: Tensor, lengths: Tensor) -> Tens
     """
     if _fusable(packed, packed.shape[-1]):
         return Attention.apply(packed, by_distance, lengths)
-    positions, reach = torch.arange(packed.shape[1], device=packed.device), by_distance.shape[1] // 2
-    bias = by_distance[:, (positions[:, None] - positions).clamp(-reach, reach) + reach]
-    mask = torch.where((positions < lengths[:, None])[:, None, None], bias, -torch.inf)
+    if _is_watched(packed):
+        return handle_torch_function(self_attention, (packed,), packed, by_distance, lengths)
+    live = torch.arange(packed.shape[1], device=packed.device) < lengths[:, None]
+    mask = torch.where(live[:, None, None], distance_biases(by_distance, packed.shape[1]), -torch.inf)
     queries, keys, values = packed.permute(2, 0, 3, 1, 4)
     return F.scaled_dot_product_attention(queries, keys, values, mask.to(packed.dtype)).transpose(1, 2).flatten(2)

@@ -1,0 +1,1 @@
+"""From a trained CTC translator to a model folder for the runtime."""

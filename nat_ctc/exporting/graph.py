@@ -1,0 +1,174 @@
+"""Write down what a `CtcTranslator` does as an ONNX graph, by watching it translate one sentence.
+
+The model stays defined once, in torch. The runtime never pads, so whatever does not come from the
+tokens, such as positions and attention biases, depends on the length alone. The watched sentence has
+the greatest length, and the graph cuts those constants down to each batch's.
+"""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from nat_ctc.exporting.quantising import Ranges, quantise_inputs, quantise_weight
+from nat_ctc.models import fused
+from nat_ctc.models.translator import CtcTranslator
+from nat_ctc.text.segments import MOST_TOKENS
+
+_CONTRIBUTED = {"FusedMatMul", "MatMulIntegerToFloat"}
+_VIEWS = {"flatten", "unflatten", "view_as", "to", "dropout"}  # they keep the order of a tensor's elements
+
+
+class _Value(NamedTuple):
+    """A graph value (B, length, width), which a view in torch may show in another shape."""
+
+    name: str
+    length: int  # when watched
+    width: int
+    product: tuple[str, ...] = ()  # if it is an int8 product, perhaps rectified: that node's inputs
+    is_rectified: bool = False
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self, model: CtcTranslator, ranges: Ranges | None, shortlist: bool) -> None:
+        super().__init__()
+        self.model, self.ranges, self.shortlist = model, ranges, shortlist
+        self.nodes: list[NodeProto] = []
+        self.constants: dict[str, np.ndarray] = {}
+        self.values: dict[Tensor, _Value] = {}
+        self._names, self._known = map("v{}".format, count()), dict[Any, str]()
+
+    def __torch_function__(self, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        is_live = any(isinstance(argument, Tensor) and argument in self.values for argument in args)
+        if is_live and isinstance(result, Tensor) and (name := function.__name__.strip("_")) != "expand_as":
+            if name not in _VIEWS and not hasattr(self, f"_on_{name}"):
+                raise NotImplementedError(f"The model uses {name}, which has no ONNX form yet.")
+            value = self.values[args[0]] if name in _VIEWS else getattr(self, f"_on_{name}")(*args, **(kwargs or {}))
+            length = result.numel() // result.shape[-1]
+            self.values[result] = _Value(value, length, result.shape[-1]) if isinstance(value, str) else value
+        return result
+
+    def constant(self, values: Any, dtype: Any = None) -> str:
+        array = np.asarray(values.numpy(force=True) if isinstance(values, Tensor) else values, dtype)
+        name = self._known.setdefault((array.shape, array.dtype, array.tobytes()), next(self._names))
+        self.constants[name] = array
+        return name
+
+    def node(self, operator: str, *inputs: str, outputs: int = 1, **attributes: Any) -> Any:
+        """Add a node, unless it is there already."""
+        key = operator, inputs, str(attributes)
+        names = [self._known.setdefault((key, output), next(self._names)) for output in range(outputs)]
+        if not any(node.output[0] == names[0] for node in self.nodes):
+            domain = "com.microsoft" if operator in _CONTRIBUTED else None
+            self.nodes.append(helper.make_node(operator, inputs, names, domain=domain, **attributes))
+        return names if outputs > 1 else names[0]
+
+    def name(self, tensor: Tensor) -> str:
+        value = self.values[tensor]
+        if value.width == tensor.shape[-1]:
+            return value.name
+        return self.node("Reshape", value.name, self.constant([0, -1, tensor.shape[-1]]))
+
+    def _cut(self, name: str, length: int, axes: list[int]) -> str:
+        """A constant that has this `length` along `axes`, cut to the batch's."""
+        size = self.node("Shape", "tokens", start=1)
+        ends = self.node("Mul", size, self.constant([length // (MOST_TOKENS + 2)] * len(axes)))
+        return self.node("Slice", name, self.constant([0] * len(axes)), ends, self.constant(axes))
+
+    def _on_embedding(self, tokens: Tensor, weight: Tensor, *_: Any, **__: Any) -> str:
+        return self.node("Gather", self.constant(weight), "tokens")
+
+    def _on_mul(self, states: Tensor, factor: float) -> str:
+        return self.node("Mul", self.name(states), self.constant(factor, np.float32))
+
+    def _on_add(self, *terms: Tensor) -> str:
+        names = [
+            self.name(term) if term in self.values else self._cut(self.constant(term), term.shape[-2], [-2])
+            for term in terms
+        ]
+        return self.node("Add", *names)
+
+    def _on_repeat_interleave(self, states: Tensor, times: int, _: int) -> _Value:
+        name = self.node("Concat", *[self.name(states)] * times, axis=2)
+        return _Value(name, states.shape[1], times * states.shape[2])
+
+    def _on_layer_norm(self, states: Tensor, _: Any, weight: Tensor, bias: Tensor, eps: float) -> str:
+        return self.node(
+            "LayerNormalization", self.name(states), self.constant(weight), self.constant(bias), epsilon=eps
+        )
+
+    def _on_relu(self, states: Tensor, **_: Any) -> _Value:
+        return self.values[states]._replace(name=self.node("Relu", self.name(states)), is_rectified=True)
+
+    def _on_softmax(self, logits: Tensor, _: int) -> str:
+        name = self.name(logits)
+        if self.shortlist:  # a row of symbols is padded by repeating its last
+            start, end, axis = (self.constant([index]) for index in (0, -1, 1))
+            earlier = self.node("Slice", "symbols", start, end, axis)
+            earlier = self.node("Pad", earlier, self.constant([0, 1, 0, 0]), self.constant(-1, np.int32))
+            is_padding = self.node("Unsqueeze", self.node("Equal", "symbols", earlier), axis)
+            name = self.node("Where", is_padding, self.constant(-np.inf, np.float32), name)
+        return self.node("Softmax", name, axis=2)
+
+    def _on_self_attention(self, packed: Tensor, by_distance: Tensor, _: Tensor) -> str:
+        (heads, distances), length = by_distance.shape, packed.shape[1]
+        # The file holds which bias each pair of positions takes, and loading it looks them all up.
+        [which] = fused.distance_biases(torch.arange(distances)[None], length)
+        indices = self.node("Cast", self.constant(which, np.uint8), to=TensorProto.INT64)
+        biases = self._cut(self.node("Gather", self.constant(by_distance[None]), indices, axis=2), length, [2, 3])
+        parts = self.node("Split", self.values[packed].name, outputs=3, axis=2, num_outputs=3)
+        return self.node("Attention", *parts, biases, q_num_heads=heads, kv_num_heads=heads)
+
+    def _on_attention(self, queries: Tensor, keys_values: Tensor, heads: int, _: Tensor) -> str:
+        parts = self.node("Split", self.name(keys_values), outputs=2, axis=2, num_outputs=2)
+        return self.node("Attention", self.name(queries), *parts, q_num_heads=heads, kv_num_heads=heads)
+
+    def _on_linear(self, states: Tensor, weight: Tensor, bias: Tensor | None = None) -> _Value | str:
+        if self.shortlist and weight is self.model.embedding.weight:
+            rows = self.node("Gather", self.constant(weight), "symbols")
+            return self.node("FusedMatMul", self.name(states), rows, transB=1)
+        if self.shortlist and weight is getattr(self.model.conditioner, "weight", None):
+            return self.node("MatMul", self.name(states), self.node("Gather", self.constant(weight.T), "symbols"))
+        if self.ranges is None or weight not in self.ranges:
+            name = self.node("MatMul", self.name(states), self.constant(weight.T))
+            return name if bias is None else self.node("Add", name, self.constant(bias))
+        scale, zero = map(self.constant, quantise_inputs(*self.ranges[weight]))
+        if (value := self.values[states]).product and value.is_rectified:
+            # The earlier product can write bytes itself, and their zero point of 0 does the rectifying.
+            inputs = self.node("QLinearMatMul", *value.product, scale, zero)
+        else:
+            inputs = self.node("QuantizeLinear", self.name(states), scale, zero)
+        matrix, scales, zeros = map(self.constant, quantise_weight(weight.numpy(force=True).T))
+        biases = [] if bias is None else ["", self.constant(bias)]
+        name = self.node("MatMulIntegerToFloat", inputs, matrix, scale, scales, zero, *biases)
+        product = (inputs, scale, zero, matrix, scales, zeros) if bias is None else ()
+        return _Value(name, self.values[states].length, len(weight), product)
+
+
+@torch.no_grad()
+def to_onnx(model: CtcTranslator, ranges: Ranges | None, shortlist: bool) -> ModelProto:
+    """From `tokens` (B, S), and with a `shortlist` from its `symbols` (B, N), to `logits`. With `ranges`, in int8."""
+    tokens, recorder = torch.zeros(1, MOST_TOKENS + 2, dtype=torch.int64), _Recorder(model, ranges, shortlist)
+    recorder.values[tokens] = _Value("tokens", 1, tokens.shape[1])
+    lengths = torch.tensor([tokens.shape[1]])
+    with fused.stock_operations(), recorder:
+        source = model.encode(tokens, lengths)
+        logits = model.logits(model.decode(model.split(source), source)[-1])
+    needed, nodes = {recorder.name(logits)}, list[NodeProto]()
+    for node in reversed(recorder.nodes):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+            nodes.insert(0, node)
+    inputs = [helper.make_tensor_value_info("tokens", TensorProto.INT64, ["B", "S"])]
+    inputs += [helper.make_tensor_value_info("symbols", TensorProto.INT32, ["B", "N"])] * shortlist
+    outputs = [helper.make_tensor_value_info(recorder.name(logits), TensorProto.FLOAT, ["B", "T", "N"])]
+    constants = [numpy_helper.from_array(array, name) for name, array in recorder.constants.items() if name in needed]
+    opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+    graph = helper.make_graph(nodes, "nat-ctc", inputs, outputs, constants)
+    return helper.make_model(graph, opset_imports=opsets, ir_version=11)

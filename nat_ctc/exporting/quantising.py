@@ -1,0 +1,46 @@
+"""int8 with scales that are fixed at export, so that a sentence's result does not depend on its batch."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nat_ctc.models.translator import CtcTranslator
+
+Ranges = dict[Tensor, tuple[float, float]]  # for a weight, the least and the greatest of its inputs
+# Without VNNI, x86 adds two products of a byte and a weight in 16 bits. At 7 bits they cannot overflow.
+_LARGEST_WEIGHT = 64
+
+
+@torch.no_grad()
+def calibrate(model: CtcTranslator, sentences: Iterable[list[int]]) -> Ranges:
+    """What each layer's matrices see in `sentences`, which have `<s>` and `</s>`."""
+    ranges: Ranges = {}
+
+    def observe(module: nn.Linear, inputs: tuple[Tensor]) -> None:
+        low, high = ranges.get(module.weight, (0.0, 0.0))
+        ranges[module.weight] = min(low, inputs[0].min().item()), max(high, inputs[0].max().item())
+
+    # Posteriors are mostly far below one 255th, so the conditioner stays in fp32.
+    matrices = [
+        module for module in model.modules() if isinstance(module, nn.Linear) and module is not model.conditioner
+    ]
+    hooks = [module.register_forward_pre_hook(observe) for module in matrices]
+    for ids in sentences:
+        model(torch.tensor([ids]), torch.tensor([len(ids)]))
+    for hook in hooks:
+        hook.remove()
+    return ranges
+
+
+def quantise_inputs(low: float, high: float) -> tuple[np.float32, np.uint8]:
+    """The scale and the zero point of unsigned bytes that span from `low` to `high`."""
+    scale = max(high - low, 1e-6) / 255
+    return np.float32(scale), np.uint8(round(-low / scale))
+
+
+def quantise_weight(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A matrix (inputs, outputs) in int8, with a scale and a zero point for each output."""
+    scales = np.abs(matrix).max(0).clip(min=1e-12) / _LARGEST_WEIGHT
+    return (matrix / scales).round().astype(np.int8), scales, np.zeros(len(scales), np.int8)

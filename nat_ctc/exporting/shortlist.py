@@ -1,0 +1,52 @@
+"""Learn which target symbols each source symbol calls for."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nat_ctc.runtime.shortlist import Shortlist
+from nat_ctc.text.subwords import BLANK, EOS, UNK
+
+Sentences = Sequence[Sequence[int]]
+COVERAGE = 0.997  # of the tokens that the whole model writes for the validation set
+_COMMON, _FEWEST, _MOST = 63, 8, 64
+
+
+def _presence(sentences: Sentences, symbols: int) -> csr_array:
+    """Whether each sentence has each symbol."""
+    sets = [set(ids) for ids in sentences]
+    columns = np.fromiter(chain.from_iterable(sets), np.int32)
+    offsets = np.cumsum([0, *map(len, sets)])
+    return csr_array((np.ones(len(columns), np.float32), columns, offsets), (len(sets), symbols))
+
+
+def rank_symbols(sources: Sentences, targets: Sentences, symbols: int) -> Shortlist:
+    """The longest lists: a symbol itself, for copying, then the others by `p(target | source) p(source | target)`."""
+    written = _presence(targets, symbols)
+    counts = written.sum(0)
+    common = np.zeros(symbols, bool)
+    common[[BLANK, *np.argsort(-counts[UNK:], kind="stable")[:_COMMON] + UNK]] = True
+    counts[common] = np.inf
+    together = (_presence(sources, symbols).T @ written).tocsr()
+    likely = np.repeat(np.arange(symbols)[:, None], _MOST, 1)
+    for symbol in range(UNK, symbols):
+        row = slice(*together.indptr[symbol : symbol + 2])
+        partners = together.indices[row]
+        best = partners[np.lexsort((partners, -(together.data[row] ** 2) / counts[partners]))[: _MOST - 1]]
+        likely[symbol, 1 : len(best) + 1] = best
+    likely[: EOS + 1] = BLANK
+    return Shortlist(common, likely.astype(np.min_scalar_type(symbols)))
+
+
+def shorten(ranked: Shortlist, sources: Sentences, translations: Sentences) -> Shortlist:
+    """The shortest lists that cover the model's `translations` of the `sources` well enough."""
+    needed = []
+    for source, translation in zip(sources, translations, strict=True):
+        by_rank = ranked.likely[source].T
+        for symbol in translation:
+            ranks = np.flatnonzero((by_rank == symbol).any(1))
+            needed.append(1 if ranked.common[symbol] else ranks[0] + 1 if len(ranks) else _MOST)
+    width = max(int(np.quantile(needed or [_MOST], COVERAGE, method="inverted_cdf")), _FEWEST)
+    return ranked._replace(likely=np.ascontiguousarray(ranked.likely[:, :width]))

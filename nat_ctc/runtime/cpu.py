@@ -1,0 +1,65 @@
+"""The model in ONNX Runtime: one thread a batch, which is faster than all threads on each batch."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import onnxruntime
+from safetensors.numpy import load
+
+from nat_ctc.runtime.shortlist import Shortlist
+from nat_ctc.runtime.stored import GRAPH, SHORTLIST, Stored
+from nat_ctc.text.subwords import BLANK, EOS, PAD, UNK
+
+_WORTH_SHARING = 5_000_000  # parameters; below that, threads cost a lone sentence more than they save
+
+
+class CpuEngine:
+    """See `nat_ctc.runtime.engine.Engine`."""
+
+    batch_tokens = 512
+
+    def __init__(self, stored: Stored, threads: int) -> None:
+        self.workers, self._stored = threads, stored
+        config = stored.facts["config"]
+        self._blank_penalty, self._all = config["blank_penalty"], np.arange(config["symbols"], dtype=np.int32)
+        self._shortlist = Shortlist(**load(stored.read(SHORTLIST))) if SHORTLIST in stored else None
+        self._session = self._open(1)
+
+    def _open(self, threads: int) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.enable_mem_pattern = False  # it would keep a plan for every shape
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # The graph is exported in its best form; the higher levels would fuse layer norms into slower ones.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        return onnxruntime.InferenceSession(self._stored.read(GRAPH), options, ["CPUExecutionProvider"])
+
+    @cached_property
+    def _shared_session(self) -> onnxruntime.InferenceSession:
+        is_worth_it = self.workers > 1 and self._stored.facts["parameters"] >= _WORTH_SHARING
+        return self._open(self.workers) if is_worth_it else self._session
+
+    def best_paths(self, tokens: np.ndarray, alone: bool) -> np.ndarray:
+        session = self._shared_session if alone else self._session
+        if self._shortlist is None:
+            [logits] = session.run(None, {"tokens": tokens})
+            logits[..., [PAD, EOS]] = -np.inf
+        else:
+            symbols, _ = self._shortlist(tokens)
+            [logits] = session.run(None, {"tokens": tokens, "symbols": symbols})
+        logits[..., BLANK] -= self._blank_penalty
+        best = logits.argmax(2)
+        return best if self._shortlist is None else symbols[np.arange(len(tokens))[:, None], best]
+
+    def logits(self, tokens: np.ndarray, everything: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        if self._shortlist is None:
+            yield from ((self._all, row) for row in self._session.run(None, {"tokens": tokens})[0])
+        elif everything:
+            for row in tokens:
+                symbols = np.delete(self._all, np.s_[BLANK + 1 : UNK])
+                yield symbols, self._session.run(None, {"tokens": row[None], "symbols": symbols[None]})[0][0]
+        else:
+            symbols, sizes = self._shortlist(tokens)
+            [logits] = self._session.run(None, {"tokens": tokens, "symbols": symbols})
+            yield from ((symbols[b, :size], logits[b, :, :size]) for b, size in enumerate(sizes))

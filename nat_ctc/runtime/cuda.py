@@ -1,0 +1,83 @@
+"""The model in torch on a GPU: half precision, and one CUDA graph for each shape of batch."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load
+from torch import Tensor
+
+from nat_ctc.models.translator import CtcTranslator, Head, TranslatorConfig
+from nat_ctc.runtime.stored import WEIGHTS, Stored
+from nat_ctc.text.subwords import BLANK, PAD, UNK
+
+_WARM_UP_RUNS = 2  # cuBLAS picks its kernels on the first, which a graph must not capture
+
+
+class TorchEngine:
+    """See `nat_ctc.runtime.engine.Engine`. On a CPU, as in tests, it is fp32 and has no graphs."""
+
+    batch_tokens = 4096
+    workers = 2  # one can split text while the other waits for the device
+
+    def __init__(self, stored: Stored, device: str) -> None:
+        self._device = torch.device(device)
+        if self._device.type == "cuda" and (self._device.index or 0) >= torch.cuda.device_count():
+            raise ValueError(f"This torch sees no GPU {device}. Use the CPU, or install a CUDA build of torch.")
+        with torch.device("meta"):
+            model = CtcTranslator(TranslatorConfig(**stored.facts["config"]))
+        model.load_state_dict(load(stored.read(WEIGHTS)), assign=True)
+        self._model = model.eval().to(self._device, torch.half if self._device.type == "cuda" else torch.float)
+        self._graphs: dict[tuple[int, int], tuple[Any, Tensor, Tensor, Tensor]] = {}
+        self._lock = threading.Lock()  # the graphs share their memory
+
+    def _logits(self, tokens: Tensor, lengths: Tensor) -> Tensor:
+        return self._model.logits(Head(self._model(tokens, lengths)[0].states))
+
+    def _best_paths(self, tokens: Tensor, lengths: Tensor) -> Tensor:
+        logits = self._logits(tokens, lengths)
+        logits[..., BLANK] -= self._model.config.blank_penalty
+        logits[..., BLANK + 1 : UNK] = -torch.inf
+        return logits.argmax(2)
+
+    def _capture(self, shape: tuple[int, int]) -> tuple[Any, Tensor, Tensor, Tensor]:
+        tokens, lengths = torch.full(shape, PAD, device=self._device), torch.ones(shape[0], device=self._device).long()
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(_WARM_UP_RUNS):
+                self._best_paths(tokens, lengths)
+        torch.cuda.current_stream().wait_stream(stream)
+        pool = next((other.pool() for other, *_ in self._graphs.values()), None)
+        with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):
+            paths = self._best_paths(tokens, lengths)
+        return graph, tokens, lengths, paths
+
+    def _inputs(self, tokens: np.ndarray) -> tuple[Tensor, Tensor]:
+        return torch.from_numpy(tokens).to(self._device), torch.full(
+            (len(tokens),), tokens.shape[1], device=self._device
+        )
+
+    @torch.inference_mode()
+    def best_paths(self, tokens: np.ndarray, alone: bool) -> np.ndarray:
+        if self._device.type != "cuda":
+            return self._best_paths(*self._inputs(tokens)).numpy()
+        # Few shapes, so few graphs. The rows and columns past the batch hold an earlier one, which is masked.
+        batch, length = tokens.shape
+        shape = 1 << (batch - 1).bit_length(), -(-length // 8) * 8
+        with self._lock, torch.cuda.device(self._device):
+            if shape not in self._graphs:
+                self._graphs[shape] = self._capture(shape)
+            graph, inputs, lengths, paths = self._graphs[shape]
+            inputs[:batch, :length] = torch.from_numpy(tokens)
+            lengths.fill_(length)
+            graph.replay()
+            return paths[:batch, : length * self._model.config.upsampling].cpu().numpy()
+
+    def logits(self, tokens: np.ndarray, everything: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        with self._lock, torch.inference_mode():
+            logits = self._logits(*self._inputs(tokens))
+        symbols = np.arange(logits.shape[2], dtype=np.int32)
+        return ((symbols, row.float().cpu().numpy()) for row in logits)

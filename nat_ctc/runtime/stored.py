@@ -1,0 +1,43 @@
+"""The files of a model folder."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+from nat_ctc.folders import MANIFEST, read_manifest
+
+KIND = "model"
+GRAPH, WEIGHTS, SHORTLIST = "model.onnx", "weights.safetensors", "shortlist.safetensors"
+DEMO = Path(__file__).with_name("demo")
+
+
+def checksum(data: bytes) -> str:
+    """Against accidents, and quick enough for every start."""
+    return f"{zlib.crc32(data):08x}"
+
+
+class Stored:
+    """A model folder whose files are checked as they are read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.facts: dict[str, Any] = read_manifest(folder, KIND)
+        recorded = self.facts.pop("checksum", None)
+        if recorded != facts_checksum(self.facts):
+            raise ValueError(f"{folder / MANIFEST} is damaged. Restore it, or export the model again.")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.facts["checksums"]
+
+    def read(self, name: str) -> bytes:
+        path = self.folder / name
+        if not path.is_file() or checksum(data := path.read_bytes()) != self.facts["checksums"][name]:
+            raise ValueError(f"{path} is missing or damaged. Restore it, or export the model again.")
+        return data
+
+
+def facts_checksum(facts: dict[str, Any]) -> str:
+    """Of the entries that the runtime acts on, however the manifest's text is laid out."""
+    names = "source", "target", "placeholders", "parameters", "config", "checksums"
+    return checksum(json.dumps([facts.get(name) for name in names], sort_keys=True).encode())

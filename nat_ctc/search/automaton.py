@@ -1,0 +1,99 @@
+"""A deterministic weighted automaton over symbols: the one form of language models, graphs and lexicons."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nat_ctc.jit.cache import compiled
+from nat_ctc.jit.functions import inlined
+
+NOWHERE = -1
+
+
+class Automaton(NamedTuple):
+    """Weights are natural logs. A symbol without an arc is tried again from the state's fallback, if it has one.
+
+    The arcs of state s are those from `offsets[s]` to `offsets[s + 1]`, sorted by label.
+    """
+
+    start: int
+    offsets: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    targets: np.ndarray
+    fallbacks: np.ndarray
+    fallback_weights: np.ndarray
+    finals: np.ndarray  # the weight of ending in each state; -inf if that is not allowed
+    ceiling: float  # no step weighs more
+
+    @classmethod
+    def of(
+        cls, start: int, arcs: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray], finals: np.ndarray
+    ) -> "Automaton":
+        """From the arcs' origins, labels, weights and targets, in any order. It has no fallbacks."""
+        origins, labels, weights, targets = arcs
+        order, states = np.lexsort((labels, origins)), len(finals)
+        return cls(
+            start,
+            np.searchsorted(origins[order], np.arange(states + 1)),
+            labels[order].astype(np.int32),
+            weights[order].astype(np.float32),
+            targets[order].astype(np.int32),
+            np.full(states, NOWHERE, np.int32),
+            np.zeros(states, np.float32),
+            finals.astype(np.float32),
+            float(weights.max(initial=0)),
+        )
+
+
+_EMPTY = np.empty(0)
+ANYTHING = Automaton.of(NOWHERE, (_EMPTY, _EMPTY, _EMPTY, _EMPTY), _EMPTY)  # every text, at no cost
+
+
+@inlined
+def step(automaton: Automaton, state: int, symbol: int) -> tuple[int, float]:
+    """The next state, and the weight of going there: -inf if the symbol cannot follow."""
+    weight = 0.0 if state == NOWHERE else -np.inf
+    paid, target = 0.0, NOWHERE
+    while state != NOWHERE:
+        low, end = automaton.offsets[state], automaton.offsets[state + 1]
+        high = end
+        while low < high:
+            middle = (low + high) // 2
+            if automaton.labels[middle] < symbol:
+                low = middle + 1
+            else:
+                high = middle
+        if low < end and automaton.labels[low] == symbol:
+            target, weight = np.int64(automaton.targets[low]), paid + automaton.weights[low]
+            break
+        paid += automaton.fallback_weights[state]
+        state = np.int64(automaton.fallbacks[state])
+    return target, weight
+
+
+@inlined
+def ending(automaton: Automaton, state: int) -> float:
+    """The weight of stopping in `state`."""
+    return 0.0 if state == NOWHERE else np.float64(automaton.finals[state])
+
+
+@compiled
+def prefix_weights(automaton: Automaton, symbols: np.ndarray) -> np.ndarray:
+    """The weight of each prefix of `symbols` as a whole text, from the empty one on."""
+    weights, state, total = np.full(len(symbols) + 1, -np.inf), automaton.start, 0.0
+    weights[0] = ending(automaton, state)
+    for n in range(len(symbols)):
+        state, weight = step(automaton, state, symbols[n])
+        total += weight
+        weights[n + 1] = total + ending(automaton, state)
+    return weights
+
+
+@compiled
+def steps(automaton: Automaton, states: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`step` for many states, each with its symbol."""
+    targets, weights = np.empty(len(states), np.int64), np.empty(len(states))
+    for n in range(len(states)):
+        targets[n], weights[n] = step(automaton, np.int64(states[n]), symbols[n])
+    return targets, weights

@@ -1,0 +1,84 @@
+"""Propose translations from a sentence's frames, then rank them by their exact probability. It needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nat_ctc.ctc.recursion import ALL_PATHS, sentence_lattice
+from nat_ctc.jit.cache import compiled
+from nat_ctc.search.automaton import ANYTHING
+from nat_ctc.search.greedy import Hypothesis, best_path
+from nat_ctc.search.prefixes import Fusion, prefix_beam_search
+from nat_ctc.text.translations import Translation
+
+_CHOICES_WITH_MODEL, _CHOICES_WITH_GRAPH = 16, 128
+
+
+class Frames(NamedTuple):
+    """One model's view of one sentence, reduced to the sorted `symbols` (C,), of which the first is the blank."""
+
+    symbols: np.ndarray
+    logits: np.ndarray  # (T, C)
+    norms: np.ndarray  # (T,)
+    origins: np.ndarray  # (T,), the position of each frame's source token
+
+
+@compiled
+def _align(frames: Frames, flat: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each hypothesis's log probability; and each token's, in its likeliest frame, with that frame's origin."""
+    symbols, logits, norms, origins = frames
+    totals, confidences, sources = np.empty(len(ends)), np.empty(len(flat)), np.empty(len(flat), np.int64)
+    summary, no_prior, start = np.empty(3), np.empty(0), 0
+    for n, end in enumerate(ends):
+        columns, flow = np.zeros(end - start + 1, np.int64), np.empty((len(logits), end - start + 1), np.float32)
+        columns[1:] = np.searchsorted(symbols, flat[start:end])
+        sentence_lattice(logits, False, columns, len(logits), end - start, 0, no_prior, 0.0, ALL_PATHS, summary, flow)
+        totals[n] = summary[0] - norms.astype(np.float64).sum()
+        for u in range(1, len(columns)):
+            t = flow[:, u].argmax()
+            confidences[start + u - 1] = logits[t, columns[u]] - norms[t] if flow[t, u] else -np.inf
+            sources[start + u - 1] = origins[t]
+        start = end
+    return totals, confidences, sources
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """A score is the models' mean log probability, plus the `fusion`'s, over `(tokens + 1) ** length_penalty`."""
+
+    beam: int = 1
+    nbest: int = 1
+    length_penalty: float = 1.0
+    fusion: Fusion | None = None
+
+    @property
+    def choices(self) -> int:
+        """How many symbols of each frame to try. An automaton may well prefer one that the model ranks low."""
+        if self.fusion is None:
+            return self.beam
+        return max(self.beam, _CHOICES_WITH_MODEL if self.fusion.graph is ANYTHING else _CHOICES_WITH_GRAPH)
+
+    def propose(self, symbols: np.ndarray, log_probs: np.ndarray, blank_penalty: float) -> list[Hypothesis]:
+        """From (T, K + 1) candidates, which this overwrites. A fusion's length bonus replaces the blank penalty."""
+        if self.fusion is None:
+            log_probs[:, 0] -= blank_penalty
+            if self.beam == 1:
+                return [best_path(symbols, log_probs)]
+        return list(prefix_beam_search(symbols, log_probs, self.beam, self.fusion))
+
+    def rank(self, pool: Sequence[Hypothesis], views: Sequence[Frames]) -> list[Translation]:
+        """The `nbest` best. Each view must have all of the pool's symbols."""
+        sizes = np.array([len(hypothesis) for hypothesis in pool])
+        flat, ends = np.array([symbol for hypothesis in pool for symbol in hypothesis], np.int64), sizes.cumsum()
+        totals, confidences, sources = zip(*(_align(view, flat, ends) for view in views), strict=True)
+        scores, confidence = sum(totals) / len(views), sum(confidences) / len(views)
+        if self.fusion is not None:
+            scores += [self.fusion.score(hypothesis) for hypothesis in pool]
+        scores /= (sizes + 1) ** self.length_penalty
+        found = []
+        for n in np.argsort(-scores, kind="stable")[: self.nbest]:
+            own = slice(ends[n] - sizes[n], ends[n])
+            found.append(Translation(pool[n], float(scores[n]), confidence[own].tolist(), sources[0][own].tolist()))
+        return found

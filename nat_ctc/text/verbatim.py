@@ -1,0 +1,83 @@
+"""Find what a translation must keep as it is: numbers, addresses, format fields, emoji, unseen scripts."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+Range = tuple[int, int]
+
+# In the copy of a line that the patterns read, these stand for a letter and a sign that the model cannot read.
+_LETTER, _SIGN = "\ue000", "\ue001"
+_HINT = re.compile(r"[^A-Za-z !\"'(),.:;?-]|\.[a-z]{2}|mailto:")  # no span is without one
+_SEPARATORS = ".,:/'\u202f\u2013-"
+_KINDS = {
+    "URL": r"""(?<![\p{Cased}\d]) (?i: [a-z][a-z0-9+]{0,30}:// | www\. | mailto: )
+        (?: [^\s<>\p{P}\p{Han}\p{Hiragana}\p{Katakana}] | [/#%&@*_-]
+          | \([^\s()]*+\) | [.,:;?!'\[\]]++(?=[\w/#%&=]) )++""",
+    "e-mail address": r"(?<![\p{Cased}\d\ue000._%+-]) [\p{Cased}\d\ue000._%+-]++ @ (?: \.? [\p{Cased}\d\ue000-]++ )++",
+    "domain or file": r"""(?<![\p{Cased}\d._-]) (?: [\p{Cased}\d_-]++ \. )+ [a-z]{2,}+ (?![\p{Cased}\d])
+        (?: (?::\d++)? / (?: [\p{Cased}\d_/#%&=~+-] | [.?:](?=\w) )*+ )?""",
+    "handle or hashtag": r"(?<![\w@#]) [@#] [\p{Cased}_] [\p{Cased}\d_]*+",
+    "percent field": r"""(?<!\d) % (?: [A-Za-z_]{2,40} % (?![a-z]\b) | %
+        | (?: \d+\$ | \([\w.]+\) )? [-+#0]? \d{0,3} (?:\.\d{1,3})? (?:hh|h|ll|l|z)? [sdiufxXeEgGcpor@] | \d{1,2} )""",
+    "brace field": r"[%$]? \{ (?: [^{}] | \{[^{}]{0,80}+\} ){0,80}+ \} | \$ [A-Z_]{2} [A-Z\d_]*+",
+    "markup": r"</? [A-Za-z] [^<>]{0,200}+ > | & \#? [A-Za-z\d]{2,10} ;",
+    "emoji": r"(?= [\p{Extended_Pictographic}\p{Regional_Indicator}] | [\d#*]\ufe0f?\u20e3 ) \X",
+    "code such as A320": r"(?<![\p{Cased}\d]) \p{Cased}++ \d [\p{Cased}\d]*+ (?: \.\d++ )*+",
+    "unseen letters": r"""(?<!\p{Cased}) \p{Cased}*+ \ue000
+        (?: [\p{Cased}\p{M}\p{Lm}\p{Cf}\ue000\ue001] | [ ](?=\ue000) )*+""",
+    "unseen sign": r"\ue001 \p{M}*+",
+    "number": rf"""(?: (?<![^\s(]) [-+\u2212] )? \p{{Sc}}? \p{{N}}++ (?: [{_SEPARATORS}] \p{{N}}++ )*+
+        (?: %(?![a-z]) | \p{{Sc}} )?""",
+}
+
+
+@cache
+def _pattern() -> Any:
+    import regex  # slow to import, and most lines do not need it
+
+    return regex.compile("|".join(_KINDS.values()), regex.VERBOSE)
+
+
+def digits(span: str) -> str | None:
+    """A number without its separators, which differ between languages; None for any other span."""
+    bare = "".join(c for c in span if c not in _SEPARATORS)
+    figures = [c for c in bare if c not in "+\u2212" and unicodedata.category(c) != "Sc"]
+    return unicodedata.normalize("NFKC", bare) if "".join(figures).removesuffix("%").isnumeric() else None
+
+
+def _script(letter: str) -> str:
+    return unicodedata.name(letter, "").partition(" ")[0]
+
+
+class Verbatim:
+    """The spans of a line, for a model that can read these `pieces`."""
+
+    def __init__(self, pieces: Iterable[str]) -> None:
+        pieces = list(pieces)
+        self._characters = set("".join(pieces))
+        # A stray letter in the corpus gets a piece, but only a script in real use gets longer ones.
+        self._scripts = set(map(_script, set("".join(piece for piece in pieces if len(piece) > 1))))
+        self._shadow = cache(self._classify)
+
+    def _classify(self, character: str) -> str:
+        category, has_piece = unicodedata.category(character), character in self._characters
+        if character.isascii() or category[0] in "NZ" or category in ("Lm", "Cf"):
+            return character
+        if category[0] not in "LM":
+            return character if has_piece or (category != "Co" and _pattern().match(character)) else _SIGN
+        # An alphabet is small, so a letter without a piece was never seen. A rare ideograph was, as bytes.
+        is_seen = _script(character) in self._scripts and (has_piece or category == "Lo")
+        return character if is_seen or _script(character) in ("VARIATION", "COMBINING") else _LETTER
+
+    def spans(self, line: str) -> list[Range]:
+        """Where each starts and ends, in order. Spans that touch are one."""
+        if not _HINT.search(line):
+            return []
+        found: list[Range] = []
+        for match in _pattern().finditer(line if line.isascii() else "".join(map(self._shadow, line))):
+            start, end = match.span()
+            found.append((found.pop()[0] if found and found[-1][1] == start else start, end))
+        return found

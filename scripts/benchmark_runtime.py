@@ -1,0 +1,264 @@
+"""The runtime beside CTranslate2, raw text to raw text: a table, and a plot of BLEU against speed.
+
+The peer's precision, batch size, threading and matrix library are chosen on other text than is timed.
+"""
+
+import argparse
+import json
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+import torch
+from matplotlib.figure import Figure
+from onnx import TensorProto, helper, numpy_helper
+from sacrebleu import corpus_bleu
+from timing import machine, print_row
+
+from nat_ctc.exporting.folder import export
+from nat_ctc.folders import read_manifest
+from nat_ctc.machine import cores
+from nat_ctc.models.translator import SIZES, CtcTranslator, TranslatorConfig
+from nat_ctc.plugin.pretrained import load_ctc, load_hub
+from nat_ctc.text.lines import read_lines, write_lines
+from nat_ctc.text.segments import Segmenter
+from nat_ctc.text.subwords import FILE_NAME, Subwords
+
+T5, T5_PROMPT = "google-t5/t5-small", "translate English to German: "
+
+
+class System(NamedTuple):
+    name: str
+    parameters: int
+    options: dict[str, Any]
+
+
+class Texts(NamedTuple):
+    """Files to tune the peers on and to time, each in bulk and one line at a time."""
+
+    tuning: dict[bool, Path]
+    timing: dict[bool, Path]
+    references: list[str]
+
+    @classmethod
+    def of(cls, tuning: str, timing: str, out: Path, sizes: tuple[int, int, int, int]) -> "Texts":
+        """Even samples of about these `sizes`, from the files with these prefixes."""
+        out.mkdir(exist_ok=True)
+
+        def sample(prefix: str, language: str, size: int) -> list[str]:
+            lines = list(read_lines(next(Path(prefix).parent.glob(f"{Path(prefix).name}.{language}*"))))
+            return lines[:: max(round(len(lines) / size), 1)]
+
+        paths = [out / f"{number}.txt" for number in range(4)]
+        for path, prefix, size in zip(paths, (tuning, tuning, timing, timing), sizes, strict=True):
+            write_lines(path, sample(prefix, "en", size))
+        return cls({False: paths[0], True: paths[1]}, {False: paths[2], True: paths[3]}, sample(timing, "de", sizes[2]))
+
+
+def measure(options: dict[str, Any], text: Path, alone: bool, seconds: float) -> dict[str, Any]:
+    options = options | {"text": str(text), "alone": alone, "seconds": seconds}
+    environment = os.environ | options.pop("environment", {})
+    command = [sys.executable, Path(__file__).with_name("engines.py"), json.dumps(options)]
+    return json.loads(
+        subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]
+    )
+
+
+def tuned(options: dict[str, Any], texts: Texts, alone: bool) -> dict[str, Any]:
+    """The peer's best settings, found one at a time."""
+    if options["engine"] != "ctranslate2":
+        return options
+    choices: dict[str, list[Any]] = {"precision": ["float16", "int8_float16"], "batch": [2048, 8192, 32768]}
+    if options["device"] == "cpu":
+        libraries = [{"CT2_USE_MKL": mkl, "CT2_USE_EXPERIMENTAL_PACKED_GEMM": mkl} for mkl in "01"]
+        choices = {"environment": libraries, "precision": ["int8", "float32"], "threads": [1, cores()]}
+        choices["batch"] = [512] if alone else [512, 256, 1024, 2048]
+    options, times = options | {"threads": 1} | {name: values[0] for name, values in choices.items()}, {}
+
+    def seconds(trial: dict[str, Any]) -> float:
+        if (key := json.dumps(trial)) not in times:
+            times[key] = measure(trial, texts.tuning[alone], alone, 0.5)["seconds"]
+        return times[key]
+
+    for name, values in choices.items():
+        options = min((options | {name: value} for value in values), key=seconds)
+    return options
+
+
+def settings(options: dict[str, Any]) -> str:
+    library = " MKL" * (options.get("environment", {}).get("CT2_USE_MKL") == "1")
+    return (
+        "{precision}{0}, {batch} tokens, {threads} a worker".format(library, **options) if "threads" in options else ""
+    )
+
+
+def compare(systems: list[System], texts: Texts, is_trained: bool) -> list[tuple[str, float, float]]:
+    """Print the table. Returns each row's name, sentences a second and BLEU."""
+    titles = "System", "Parameters", "Beam", "BLEU", "Sentences a second", "ms a sentence, alone", "Peak MB"
+    print_row(*titles, "Settings in bulk; alone", header=True)
+    points = []
+    for name, parameters, options in systems:
+        best = [tuned(options | {"beam": 1}, texts, alone) for alone in (False, True)]
+        for beam in (1, 4):
+            bulk, single = (
+                measure(best[alone] | {"beam": beam}, texts.timing[alone], alone, 3) for alone in (False, True)
+            )
+            bleu = corpus_bleu(bulk["translations"], [texts.references]).score
+            score = f"{bleu:.2f}" if is_trained or options["engine"] != "ours" else "untrained"
+            rates = f"{1 / bulk['seconds']:,.0f}", f"{1000 * single['seconds']:.2f}", f"{bulk['megabytes']:.0f}"
+            print_row(
+                name, f"{parameters / 1e6:.2f}M", beam, score, *rates, "; ".join(filter(None, map(settings, best)))
+            )
+            points.append((name, 1 / bulk["seconds"], bleu))
+    return points
+
+
+def int8_peak() -> float:
+    """Multiplications a second in one large int8 product on each core."""
+    size = 2048
+    weight = numpy_helper.from_array(np.ones((size, size), np.int8), "b")
+    values = [
+        helper.make_tensor_value_info(*each, None) for each in (("a", TensorProto.UINT8), ("c", TensorProto.INT32))
+    ]
+    graph = helper.make_graph([helper.make_node("MatMulInteger", "ab", "c")], "peak", values[:1], values[1:], [weight])
+    model, options = (
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10),
+        onnxruntime.SessionOptions(),
+    )
+    options.intra_op_num_threads = 1
+    session, times = onnxruntime.InferenceSession(model.SerializeToString(), options), []
+    for _ in range(8):
+        start = time.perf_counter()
+        session.run(None, {"a": np.ones((size, size), np.uint8)})
+        times.append(time.perf_counter() - start)
+    return size**3 / min(times) * cores()
+
+
+def print_share_of_peak(model: CtcTranslator, segmenter: Segmenter, texts: Texts, rate: float) -> None:
+    """Only the layers' own matrices count as work: not attention, nor the output layer."""
+    lines = list(read_lines(texts.timing[False]))
+    tokens = sum(len(segment.ids) + 2 for line in segmenter.split(lines) for segment in line) / len(lines)
+    matrices = [(name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+    cost = sum(
+        module.weight.numel() * model.config.upsampling ** name.startswith("decoder") for name, module in matrices
+    )
+    work, peak = cost * tokens * rate, int8_peak()
+    print(
+        f"\n{tokens:.1f} tokens a sentence; {work / 1e9:.0f} of a peak {peak / 1e9:.0f} G multiplications a second: {work / peak:.0%}"
+    )
+
+
+def plot(points: list[tuple[str, float, float]], path: Path) -> None:
+    figure = Figure((7, 4), layout="constrained")
+    axes = figure.subplots()
+    for greedy, searched in zip(points[::2], points[1::2], strict=True):
+        axes.plot(*zip(greedy[1:], searched[1:], strict=True), "o-", label=greedy[0])
+        for text, point in (("greedy", greedy), ("beam 4", searched)):
+            axes.annotate(text, point[1:], (0, 6), textcoords="offset points", ha="center", fontsize=8)
+    axes.set(
+        xlabel=f"Sentences a second on {cores()} cores",
+        ylabel="Cased BLEU",
+        title="Multi30k test2016, English to German",
+    )
+    axes.margins(0.1, 0.5)
+    axes.set_xlim(left=0)
+    axes.legend(loc="lower left")
+    axes.grid(alpha=0.3)
+    figure.savefig(path, dpi=110)
+
+
+def trained(arguments: argparse.Namespace) -> None:
+    from ctranslate2.converters import FairseqConverter
+
+    out, data, device = arguments.out, arguments.data, arguments.device
+    model, task = load_ctc(arguments.student, data, "the benchmark")
+    size = export(model, task.segmenter, data, ("en", "de"), out / "student")["parameters"]
+    systems = [System("nat-ctc", size, {"engine": "ours", "model": str(out / "student"), "device": device})]
+    for number, checkpoint in enumerate(arguments.peer):
+        hub, folder = load_hub([checkpoint], arguments.peer_data), out / f"peer-{number}"
+        FairseqConverter(str(checkpoint), str(arguments.peer_data)).convert(str(folder), force=True)
+        shutil.copy(arguments.peer_data / FILE_NAME, folder)
+        layers, size = (
+            f"{hub.cfg.model.encoder_layers}+{hub.cfg.model.decoder_layers}",
+            sum(map(torch.numel, hub.parameters())),
+        )
+        options = {"engine": "ctranslate2", "model": str(folder), "prompt": ""}
+        if arguments.fairseq:
+            options = {"engine": "fairseq", "model": str(checkpoint), "data": str(arguments.peer_data), "batch": 32768}
+        systems.append(
+            System(
+                f"{'fairseq' if arguments.fairseq else 'CTranslate2'}, {layers} layers",
+                size,
+                options | {"device": device},
+            )
+        )
+    texts = Texts.of(f"{data}/text/valid", f"{data}/text/test", out / "texts", (1000, 200, 1000, 1000))
+    points = compare(systems, texts, is_trained=True)
+    if device == "cpu":
+        print_share_of_peak(model, task.segmenter, texts, points[0][1])
+    plot(points, out / "speed.png")
+
+
+def base(arguments: argparse.Namespace) -> None:
+    from ctranslate2.converters import TransformersConverter
+    from transformers import AutoModelForSeq2SeqLM
+    from transformers.utils import cached_file
+
+    out, data, device = arguments.out, arguments.data, arguments.device
+    segmenter, systems = Segmenter(Subwords.load(data), "en", placeholders=True), []
+    torch.manual_seed(1)
+    models = {
+        name: CtcTranslator(
+            TranslatorConfig(symbols=read_manifest(data, "data")["vocabulary"], upsampling=2, **SIZES["base"] | depths)
+        )
+        for name, depths in (
+            ("nat_ctc_base", {}),
+            ("nat_ctc_base, 12+0 layers", {"encoder_layers": 12, "decoder_layers": 0}),
+        )
+    }
+    for number, (name, model) in enumerate(models.items()):
+        size = export(model, segmenter, data, ("en", "de"), out / f"base-{number}")["parameters"]
+        systems.append(System(name, size, {"engine": "ours", "model": str(out / f"base-{number}"), "device": device}))
+    TransformersConverter(T5).convert(str(out / "t5"), force=True)
+    shutil.copyfile(cached_file(T5, "spiece.model"), out / "t5" / FILE_NAME)
+    options = {"engine": "ctranslate2", "model": str(out / "t5"), "device": device, "prompt": T5_PROMPT}
+    systems.append(System("CTranslate2, t5-small", AutoModelForSeq2SeqLM.from_pretrained(T5).num_parameters(), options))
+    texts = Texts.of(arguments.tuning, arguments.timing, out / "news", (150, 8, arguments.lines, arguments.lines // 12))
+    points = compare(systems, texts, is_trained=False)
+    if device == "cpu":
+        print_share_of_peak(models["nat_ctc_base"], segmenter, texts, points[0][1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    pairs = parser.add_subparsers(required=True)
+    first = pairs.add_parser("trained", help="a student beside stock Transformers, on its own test set")
+    first.add_argument("student", type=Path)
+    first.add_argument("--peer", type=Path, action="append", required=True)
+    first.add_argument("--peer-data", type=Path, required=True)
+    first.add_argument("--fairseq", action="store_true", help="run the peers in fairseq, where CTranslate2 cannot")
+    second = pairs.add_parser("base", help="an untrained nat_ctc_base, with the subwords of --data, beside t5-small")
+    second.add_argument("--tuning", required=True, help="prefix of newstest2013")
+    second.add_argument("--timing", required=True, help="prefix of newstest2014")
+    second.add_argument("--lines", type=int, default=3003, help="time an even sample of so many")
+    for pair, run in ((first, trained), (second, base)):
+        pair.add_argument("--data", type=Path, required=True)
+        pair.add_argument("--out", type=Path, required=True)
+        pair.add_argument("--device", default="cpu")
+        pair.set_defaults(run=run)
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    print(f"{machine(torch.device(arguments.device))}, ONNX Runtime {onnxruntime.__version__}")
+    arguments.run(arguments)
+
+
+if __name__ == "__main__":
+    main()
