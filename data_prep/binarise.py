@@ -1,47 +1,69 @@
 """Write a data folder's text as fairseq's dictionaries and memory-mapped datasets."""
 
+import struct
 from collections.abc import Iterable
-from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from fairseq.data.indexed_dataset import MMapIndexedDataset, best_fitting_int_dtype
 
-from nat_ctc.text.lines import read_lines, write_lines
+from nat_ctc.text.lines import text_blocks, write_lines
 from nat_ctc.text.subwords import EOS, FILE_NAME, UNK, Subwords
 from nat_ctc_data_prep.corpus import Pair
+from nat_ctc_data_prep.parallel import in_parallel
 
-_LINES_AT_ONCE = 50_000
+_MOST_WORDS, _MOST_WORD_BYTES = 400_000, 1 << 25  # that a worker remembers
+_TYPE_CODES = {np.int32: 4, np.uint16: 8}  # in fairseq's index
 
 
-def _write_dataset(prefix: Path, lines: Iterable[str], subwords: Subwords) -> np.ndarray:
-    """Returns how often each symbol occurs."""
-    dtype, stream = best_fitting_int_dtype(len(subwords)), iter(lines)
-    sizes: list[int] = []
-    counts = np.zeros(len(subwords), np.int64)
+def write_dataset(prefix: Path, dtype: Any, parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+    """From parts that are the numbers of some rows, end to end, and the rows' sizes.
+
+    This is fairseq's `MMapIndexedDataset`. Its own writer takes longer to import than most corpora to encode.
+    """
+    sizes = [np.empty(0, np.int32)]
     with open(f"{prefix}.bin", "wb") as data:
-        while batch := list(islice(stream, _LINES_AT_ONCE)):
-            encoded = subwords.encode(batch)
-            for ids in encoded:
-                ids.append(EOS)
-            sizes += map(len, encoded)
-            flat = np.fromiter(chain.from_iterable(encoded), dtype)
-            counts += np.bincount(flat, minlength=len(counts))
-            data.write(flat.tobytes())
-    with MMapIndexedDataset.Index.writer(f"{prefix}.idx", dtype) as index:
-        index.write(sizes)
-    return counts
+        for flat, lengths in parts:
+            data.write(flat.astype(dtype).tobytes())
+            sizes.append(lengths.astype(np.int32))
+    lengths = np.concatenate(sizes)
+    offsets = (lengths.cumsum(dtype=np.int64) - lengths) * np.dtype(dtype).itemsize
+    header = struct.pack("<9sQBQ", b"MMIDIDX", 1, _TYPE_CODES[dtype], len(lengths))
+    Path(f"{prefix}.idx").write_bytes(header + lengths.tobytes() + offsets.tobytes())
+
+
+class BlockEncoder:
+    """`Subwords.encode` for a block of lines, each with `</s>`. No piece spans a space, so a word is encoded once."""
+
+    def __init__(self, subwords: Subwords) -> None:
+        self.subwords, self.words, self.size = subwords, dict[str, bytes](), _MOST_WORD_BYTES
+
+    def __call__(self, block: str) -> tuple[np.ndarray, np.ndarray]:
+        if len(self.words) >= _MOST_WORDS or self.size >= _MOST_WORD_BYTES:
+            self.words, self.size = {"\n": np.int32(EOS).tobytes(), "": np.int32(self.subwords.space).tobytes()}, 0
+        words = " ".join([f"{line} \n" if line else "\n" for line in block.split("\n")]).split(" ")
+        new = list(set(words).difference(self.words))
+        for word, ids in zip(new, self.subwords.encode(new, threads=1), strict=True):
+            self.words[word] = struct.pack(f"{len(ids)}i", *ids)
+            self.size += len(word) + 4 * len(ids)
+        flat = np.frombuffer(b"".join(map(self.words.__getitem__, words)), np.int32)
+        return flat, np.diff(np.flatnonzero(flat == EOS), prepend=-1)
 
 
 def binarise(folder: Path, languages: Pair, splits: Iterable[str], subwords: Subwords) -> None:
     """Add everything that fairseq reads to a `folder` that has text/{split}.{language}."""
     (folder / FILE_NAME).write_bytes(subwords.model)
-    counts = np.zeros(len(subwords), np.int64)
+    counts, dtype = np.zeros(len(subwords), np.int64), np.uint16 if len(subwords) < 1 << 16 else np.int32
+
+    def counted(part: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        np.add(counts, np.bincount(part[0], minlength=len(counts)), out=counts)
+        return part
+
     for split in splits:
         for language in languages:
+            parts = in_parallel(BlockEncoder(subwords), text_blocks(folder / "text" / f"{split}.{language}"))
             prefix = folder / f"{split}.{'-'.join(languages)}.{language}"
-            found = _write_dataset(prefix, read_lines(folder / "text" / f"{split}.{language}"), subwords)
-            counts += found * (split == "train")
+            write_dataset(prefix, dtype, map(counted, parts) if split == "train" else parts)
     for language in languages:
         entries = (f"{subwords.piece(symbol)} {counts[symbol]}" for symbol in range(UNK + 1, len(subwords)))
         write_lines(folder / f"dict.{language}.txt", entries)

@@ -3,8 +3,11 @@
 import heapq
 from collections.abc import Container, Iterable, Iterator
 from hashlib import blake2b
+from itertools import chain, islice
 
+from nat_ctc.text.lines import normalise
 from nat_ctc_data_prep.corpus import Pair
+from nat_ctc_data_prep.parallel import in_parallel
 
 MOST_BYTES = 1000
 MOST_RATIO = 4
@@ -22,21 +25,34 @@ def clean(pairs: Iterable[Pair], held_out: Container[str], dropped: dict[str, in
     seen: set[int] = set()
     empty, too_long, mismatched, leaked, duplicate = REASONS
     for pair in pairs:
-        source, target = pair[0].encode(), pair[1].encode()
-        shorter, longer = sorted((len(source), len(target)))
+        shorter, longer = len(pair[0].encode()), len(pair[1].encode())
+        if shorter > longer:
+            shorter, longer = longer, shorter
         if not shorter:
-            dropped[empty] += 1
+            dropped[empty] += longer > 0  # an empty row is no pair
         elif longer > MOST_BYTES:
             dropped[too_long] += 1
         elif longer > MOST_RATIO * shorter + _RATIO_SLACK:
             dropped[mismatched] += 1
         elif pair[0] in held_out:
             dropped[leaked] += 1
-        elif (digest := _digest(source + b"\n" + target)) in seen:
+        elif (digest := hash(pair)) in seen:
             dropped[duplicate] += 1
         else:
             seen.add(digest)
             yield pair
+
+
+def detokenised(pairs: Iterable[Pair], languages: Pair) -> Iterator[Pair]:
+    """Undo Moses' tokeniser, with its escapes and its split hyphens."""
+    from sacremoses import MosesDetokenizer  # slow to import
+
+    undo, stream = [MosesDetokenizer(language.split("_")[0]).detokenize for language in languages], iter(pairs)
+
+    def convert(chunk: list[Pair]) -> list[Pair]:
+        return [(normalise(undo[0](source.split())), normalise(undo[1](target.split()))) for source, target in chunk]
+
+    return chain.from_iterable(in_parallel(convert, iter(lambda: list(islice(stream, 200)), [])))
 
 
 def choose_held_out(sources: Iterable[str], count: int) -> set[str]:

@@ -1,13 +1,14 @@
 """Read a parallel corpus as a stream of normalised pairs."""
 
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
-from nat_ctc.text.lines import read_lines
+from nat_ctc.text.lines import normalise, read_lines
 
 Pair = tuple[str, str]
 COMPRESSIONS = ("", ".gz", ".xz", ".bz2", ".zst")
+_PAIRS_AT_ONCE = 1000
 
 
 def side(prefix: Path, language: str) -> Path:
@@ -16,7 +17,7 @@ def side(prefix: Path, language: str) -> Path:
     if not found:
         raise FileNotFoundError(
             f"There is no {prefix}.{language}, compressed or not. "
-            "Name a corpus by the prefix of its two files: data/train for data/train.en and data/train.de."
+            "Name a corpus by its file, or by the prefix of its two: data/train for data/train.en and data/train.de."
         )
     if len(found) > 1:
         raise ValueError(f"Both {found[0]} and {found[1]} exist. Move one away.")
@@ -37,15 +38,34 @@ def read_pairs(prefix: Path, languages: Pair) -> Iterator[Pair]:
             )
 
 
+def read_corpus(path: Path, languages: Pair) -> Iterator[Pair]:
+    """The pairs of one file in a format that its name tells, or of two line-aligned files with this prefix."""
+    if not path.is_file() or any(Path(f"{path}.{languages[0]}{suffix}").exists() for suffix in COMPRESSIONS):
+        return read_pairs(path, languages)
+    from nat_ctc_data_prep.formats import READERS
+
+    name = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+    if (reader := READERS.get(name.suffix.lower())) is None:
+        raise ValueError(
+            f"{path} is none of {', '.join(READERS)}. For two line-aligned files, give the prefix that they share."
+        )
+    return ((_one_line(source), _one_line(target)) for source, target in reader(path, languages))
+
+
+def _one_line(text: str) -> str:
+    """A text that was wrapped and indented."""
+    return normalise(" ".join(filter(None, map(str.strip, text.split("\n")))))
+
+
 def write_pairs(prefix: Path, languages: Pair, pairs: Iterable[Pair]) -> int:
     """Write two line-aligned files; return the number of pairs."""
-    count = 0
+    count, stream = 0, iter(pairs)
     with (
         open(f"{prefix}.{languages[0]}", "w", encoding="utf-8", newline="\n") as sources,
         open(f"{prefix}.{languages[1]}", "w", encoding="utf-8", newline="\n") as targets,
     ):
-        for source, target in pairs:
-            sources.write(f"{source}\n")
-            targets.write(f"{target}\n")
-            count += 1
+        while chunk := list(islice(stream, _PAIRS_AT_ONCE)):
+            for side_file, lines in zip((sources, targets), zip(*chunk, strict=True), strict=True):
+                side_file.write("\n".join(lines) + "\n")
+            count += len(chunk)
     return count

@@ -6,6 +6,7 @@ and a source has several right translations, which must not be blended.
 """
 
 import random
+import re
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -105,6 +106,15 @@ def sentence(rng: random.Random) -> Phrase:
         english = _join(english, link.english, second.english)
         german = [f"{first}, {word} {rest}" for first, word, rest in product(german, link.german, second.german)]
     return Phrase(f"{english[0].upper()}{english[1:]}.", [f"{text[0].upper()}{text[1:]}." for text in german])
+
+
+def judge(translation: str, right: list[str]) -> str:
+    """A blend has only words of right translations, but is not merely one of those with gaps."""
+    if translation in right:
+        return "right"
+    words, options = re.findall(r"\w+", translation.lower()), [re.findall(r"\w+", text.lower()) for text in right]
+    is_part_of_one = any(all(word in rest for word in words) for rest in map(iter, options))
+    return "blend" if set(words) <= set().union(*options) and not is_part_of_one else "other mistake"
 
 
 def pairs(count: int, seed: int = 1) -> list[Pair]:

@@ -1,14 +1,16 @@
 """`nat-ctc prepare`: clean, hold out, learn subwords, binarise. The training set is only ever streamed."""
 
 import re
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from nat_ctc.folders import new_folder
 from nat_ctc.text.subwords import SMALLEST_VOCABULARY, Subwords
-from nat_ctc_data_prep.cleaning import REASONS, choose_held_out, clean
-from nat_ctc_data_prep.corpus import Pair, read_pairs, side, write_pairs
+from nat_ctc_data_prep.binarise import binarise
+from nat_ctc_data_prep.cleaning import REASONS, choose_held_out, clean, detokenised
+from nat_ctc_data_prep.corpus import Pair, read_corpus, read_pairs, side, write_pairs
 
 _SUBWORD_SAMPLE = 500_000  # pairs
 
@@ -54,24 +56,31 @@ def prepare(
     valid: Path | None = None,
     test: Path | None = None,
     vocabulary: int | None = None,
+    detokenise: bool = False,
 ) -> dict[str, Any]:
     """Write the data folder `out`, whole or not at all, and return its manifest's facts."""
     _check(languages, vocabulary)
     sizes: dict[str, int] = {"train": 0}
     dropped = dict.fromkeys(REASONS, 0)
     facts: dict[str, Any] = {"source": languages[0], "target": languages[1], "pairs": sizes, "dropped": dropped}
+
+    def read(path: Path) -> Iterator[Pair]:
+        pairs = read_corpus(path, languages)
+        return detokenised(pairs, languages) if detokenise else pairs
+
     with new_folder(out, "data", facts) as folder:
         text = folder / "text"
         text.mkdir()
         held_out: set[str] = set()
         for split, prefix in (("valid", valid), ("test", test)):
             if prefix is not None:
-                pairs = list(read_pairs(prefix, languages))
+                # Two line-aligned files keep every line, so that translations line up with them.
+                pairs = [pair for pair in read(prefix) if all(pair) or not prefix.is_file()]
                 if not pairs:
                     raise ValueError(f"The {split} set {prefix} is empty. Fill it, or leave --{split} out.")
                 sizes[split] = write_pairs(text / split, languages, pairs)
                 held_out.update(source for source, _ in pairs)
-        raw = chain.from_iterable(read_pairs(prefix, languages) for prefix in train)
+        raw = chain.from_iterable(map(read, train))
         sizes["train"] = write_pairs(text / "train", languages, clean(raw, held_out, dropped))
         if valid is None:
             _hold_out(text, languages, sizes)
@@ -80,8 +89,5 @@ def prepare(
             raise ValueError(f"No training pair is left: {sizes['valid']:,} are for validation{reasons}.")
         subwords = _learn_subwords(text / "train", languages, sizes["train"], vocabulary)
         facts["vocabulary"] = len(subwords)
-
-        from nat_ctc_data_prep.binarise import binarise  # fairseq is slow to import: let bad input fail first
-
         binarise(folder, languages, sizes, subwords)
     return facts

@@ -10,6 +10,7 @@ from typing import Any
 
 MANIFEST = "nat-ctc.json"
 FORMAT = 1
+ALIGNMENTS = "alignments"  # a kind of folder, and its name inside a data folder
 
 
 def read_manifest(folder: Path, kind: str) -> dict[str, Any]:

@@ -151,7 +151,8 @@ def print_share_of_peak(model: CtcTranslator, segmenter: Segmenter, texts: Texts
     )
     work, peak = cost * tokens * rate, int8_peak()
     print(
-        f"\n{tokens:.1f} tokens a sentence; {work / 1e9:.0f} of a peak {peak / 1e9:.0f} G multiplications a second: {work / peak:.0%}"
+        f"\n{tokens:.1f} tokens a sentence; "
+        f"{work / 1e9:.0f} of a peak {peak / 1e9:.0f} G multiplications a second: {work / peak:.0%}"
     )
 
 

@@ -34,9 +34,11 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def data(corpus):
+    from nat_ctc_data_prep.align import align
     from nat_ctc_data_prep.prepare import prepare
 
     prepare(corpus / "data", ("en", "de"), [corpus / "train"], corpus / "valid", corpus / "test", 550)
+    align(corpus / "data", {})
     return corpus / "data"
 
 
@@ -55,3 +57,20 @@ def teacher(data, tmp_path_factory):
 
     greedy = """--eval-bleu-args '{"beam": 1, "max_len_b": 40}'"""
     return train(data, tmp_path_factory.mktemp("teacher"), f"{TEACHER} {BY_BLEU} {greedy} --max-update 150")
+
+
+@pytest.fixture(scope="session")
+def exported(data, trained, tmp_path_factory):
+    """A model folder with the default settings."""
+    from nat_ctc.cli.export import export
+
+    export(trained.best, data, folder := tmp_path_factory.mktemp("exported") / "model")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def arpa_file(data, tmp_path_factory):
+    from nat_ctc.cli.lm import lm
+
+    lm(data, path := tmp_path_factory.mktemp("lm") / "de.arpa")
+    return path

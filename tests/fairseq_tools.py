@@ -26,6 +26,8 @@ TEACHER = (
     "--encoder-normalize-before --decoder-normalize-before --share-all-embeddings --max-tokens 800 "
     "--criterion label_smoothed_cross_entropy --optimizer nat_muon --lr 0.01"
 )
+FERTILITY = f"{QUICK} --arch nat_fertility_tiny --criterion nat_fertility --max-tokens 1100"
+TRANSDUCER = f"{QUICK} --arch nat_transducer_tiny --criterion nat_transducer --max-tokens 1400"
 BY_BLEU = "--best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
 
 
@@ -71,3 +73,7 @@ def column(output, kind, field=-1):
     """One tab-separated field of the lines of one kind, in the order of the sources."""
     rows = [(int(number), rest) for number, rest in re.findall(rf"^{kind}-(\d+)\t(.*)$", output, re.MULTILINE)]
     return [rest.split("\t")[field] for _, rest in sorted(rows, key=lambda row: row[0])]
+
+
+def interactive(data, model, lines, flags=""):
+    return fairseq("interactive", f"{data} {TASK} --path {model} {flags}", "".join(f"{line}\n" for line in lines))

@@ -4,14 +4,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from nat_ctc.cli.options import Mono
+from nat_ctc.cli.options import DataArgument, Mono
 from nat_ctc.cli.prepare import print_facts
 
 
 def distill(
-    data: Annotated[Path, Argument(help="A data folder from nat-ctc prepare.")],
+    data: DataArgument,
     teacher: Annotated[str, Option(help="A fairseq checkpoint, an ensemble as a.pt:b.pt, or a Hugging Face model.")],
     out: Annotated[Path, Option(help="The data folder to write.")],
     mono: Mono = None,

@@ -27,6 +27,6 @@ def export(
 
     model, task = load_ctc(checkpoint, data, "export")
     languages = task.cfg.source_lang, task.cfg.target_lang
-    facts = export(model, task.segmenter, data, languages, out, int8=precision is Precision.int8, shortlist=shortlist)
+    facts = export(model, task.segmenter, data, languages, out, int8=precision == Precision.int8, shortlist=shortlist)
     lists = f"a shortlist of {facts['shortlist']} for each source token" if shortlist else "no shortlist"
     print(f"{out}: {'-'.join(languages)}, {facts['parameters']:,} parameters in {facts['precision']}, {lists}")

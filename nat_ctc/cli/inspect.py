@@ -21,15 +21,13 @@ def inspect(
     from nat_ctc.folders import new_file
     from nat_ctc.inspection.figure import draw
     from nat_ctc.inspection.findings import examine
-    from nat_ctc.plugin.pretrained import load_hub
+    from nat_ctc.plugin.pretrained import load_ctc
     from nat_ctc.text.lines import normalise
 
-    hub = load_hub([checkpoint], data)
-    if not hasattr(hub.models[0], "translator"):
-        raise ValueError(f"{checkpoint} is not a CTC model, so it has no frames to draw.")
-    subwords = hub.tgt_dict.subwords
+    model, task = load_ctc(checkpoint, data, "inspect")
+    subwords = task.segmenter.subwords
     source, target = subwords.encode([normalise(sentence), normalise(reference or "")])
-    found = examine(hub.models[0].translator, source, None if reference is None else target)
+    found = examine(model, source, None if reference is None else target)
     with new_file(out) as path:
         draw(found, subwords, path, out.suffix[1:].lower())
     print(subwords.decode(found.translation))

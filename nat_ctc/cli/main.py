@@ -6,7 +6,21 @@ import sys
 
 import typer
 
-from nat_ctc.cli import average, distill, export, inspect, prepare, quickstart, recipe, score, translate, user_dir
+from nat_ctc.cli import (
+    align,
+    average,
+    distill,
+    export,
+    inspect,
+    lm,
+    prepare,
+    quickstart,
+    recipe,
+    score,
+    translate,
+    tune,
+    user_dir,
+)
 
 app = typer.Typer(
     help="Non-autoregressive machine translation with CTC.",
@@ -20,8 +34,11 @@ for command in (
     quickstart.quickstart,
     recipe.recipe,
     prepare.prepare,
+    align.align,
     distill.distill,
     average.average,
+    lm.lm,
+    tune.tune,
     export.export,
     score.score,
     inspect.inspect,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 CORPUS_HELP = "multi30k, which is downloaded, or a folder with train, valid and test files for each language."
 Source = Annotated[
@@ -14,3 +14,4 @@ Target = Annotated[str | None, Option("--target-lang", "-t", help="Target langua
 Data = Annotated[Path, Option(help="The data folder of the training.")]
 Mono = Annotated[list[Path] | None, Option(help="Further source-language text for the teacher. May be repeated.")]
 Model = Annotated[Path | None, Option(help="A folder from nat-ctc export. Default: the English-German demo.")]
+DataArgument = Annotated[Path, Argument(help="A data folder from nat-ctc prepare.")]

@@ -9,6 +9,7 @@ from nat_ctc.models import fused
 
 RELATIVE_REACH = 16  # distances with a bias of their own, each way
 _BIAS_GAIN = 8.0  # a bias has to move by whole nats, far more than one learning rate suits
+_MASKED = -1e4  # finite, also in fp16
 
 
 class Encoded(NamedTuple):
@@ -40,10 +41,14 @@ class Projection(nn.Linear):
 
 
 class SelfAttention(nn.Module):
-    """Attention with a learned bias for each distance. Heads start out with different reaches."""
+    """Attention with a learned bias for each distance. Heads start out with different reaches.
 
-    def __init__(self, width: int, heads: int) -> None:
+    With `mask_self`, a position attends to itself only if there is no other.
+    """
+
+    def __init__(self, width: int, heads: int, mask_self: bool = False) -> None:
         super().__init__()
+        self.mask_self = mask_self
         self.norm = nn.LayerNorm(width)
         self.inputs = Projection(width, 3 * width)
         self.output = Projection(width, width)
@@ -53,7 +58,27 @@ class SelfAttention(nn.Module):
 
     def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
         packed = self.inputs(self.norm(states)).unflatten(2, (3, self.distance_bias.shape[0], -1))
-        return self.output(fused.self_attention(packed, self.distance_bias * _BIAS_GAIN, lengths))
+        biases = self.distance_bias * _BIAS_GAIN
+        if self.mask_self:
+            biases = biases.masked_fill(torch.arange(biases.shape[1], device=biases.device) == RELATIVE_REACH, _MASKED)
+        return self.output(fused.self_attention(packed, biases, lengths))
+
+
+class PositionalAttention(nn.Module):
+    """Queries and keys are position encodings, and only the values are states."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.queries_keys = Projection(width, 2 * width)
+        self.values = Projection(width, width)
+        self.output = Projection(width, width)
+
+    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
+        positions = self.queries_keys(sinusoids(states)).expand(len(states), -1, -1)
+        packed = torch.cat([positions, self.values(self.norm(states))], 2).unflatten(2, (3, self.heads, -1))
+        return self.output(fused.self_attention(packed, states.new_zeros(self.heads, 1), lengths))
 
 
 class CrossAttention(nn.Module):
@@ -89,18 +114,33 @@ class FeedForward(nn.Module):
 
 
 class Layer(nn.Module):
-    """Self-attention, optional attention to the source, then a feed-forward block."""
+    """Self-attention, optional attention to the source, then a feed-forward block.
 
-    def __init__(self, width: int, inner: int, heads: int, dropout: float, *, cross_attention: bool = False) -> None:
+    A layer `for_copies` of source tokens is Gu et al.'s: self-masked, and with positional attention.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        inner: int,
+        heads: int,
+        dropout: float,
+        *,
+        cross_attention: bool = False,
+        for_copies: bool = False,
+    ) -> None:
         super().__init__()
         self.dropout = dropout
-        self.attention = SelfAttention(width, heads)
+        self.attention = SelfAttention(width, heads, mask_self=for_copies)
+        self.positional_attention = PositionalAttention(width, heads) if for_copies else None
         self.cross_attention = CrossAttention(width, heads) if cross_attention else None
         self.feed_forward = FeedForward(width, inner, dropout)
 
     def forward(self, states: Tensor, lengths: Tensor, source: Encoded | None = None) -> Tensor:
         rate = self.dropout * self.training
         states = fused.add_dropped(states, self.attention(states, lengths), rate)
+        if self.positional_attention is not None:
+            states = fused.add_dropped(states, self.positional_attention(states, lengths), rate)
         if self.cross_attention is not None:
             states = fused.add_dropped(states, self.cross_attention(states, source), rate)
         return fused.add_dropped(states, self.feed_forward(states), rate)

@@ -84,9 +84,13 @@ class CtcTranslator(nn.Module):
         """Target symbols as states."""
         return self.embedding(symbols) * self.config.width**0.5
 
+    def embed_source(self, tokens: Tensor) -> Tensor:
+        """Source tokens as states."""
+        return (self.source_embedding or self.embedding)(tokens) * self.config.width**0.5
+
     def encode(self, tokens: Tensor, lengths: Tensor) -> Encoded:
         """Encode right-padded `tokens` (B, S)."""
-        embedded = (self.source_embedding or self.embedding)(tokens) * self.config.width**0.5
+        embedded = self.embed_source(tokens)
         positions = sinusoids(embedded).expand_as(embedded)
         states = fused.add_dropped(positions, embedded, self.config.dropout * self.training)
         for layer in self.encoder:
@@ -98,6 +102,12 @@ class CtcTranslator(nn.Module):
         frames = self.splitter(source.states).unflatten(2, (self.config.upsampling, -1)).flatten(1, 2)
         frames = frames.to(source.states.dtype) + source.states.repeat_interleave(self.config.upsampling, 1)
         return Encoded(frames, source.lengths * self.config.upsampling)
+
+    def frames(self, tokens: Tensor, source: Encoded) -> tuple[Encoded, Tensor]:
+        """The frames to translate from, and the position in `tokens` that each comes from, (B, T)."""
+        frames = self.split(source)
+        origins = torch.arange(frames.states.shape[1], device=tokens.device) // self.config.upsampling
+        return frames, origins.expand(len(tokens), -1)
 
     def decode(self, frames: Encoded, source: Encoded, *, every_layer: bool = False) -> list[Head]:
         """The intermediate heads in order, or one before `every_layer`; then the final one."""
@@ -129,10 +139,8 @@ class CtcTranslator(nn.Module):
         Tokens are counted without `<s>`, whose frames go to the first.
         """
         source = self.encode(tokens, lengths)
-        frames = self.split(source)
-        origins = torch.arange(frames.states.shape[1], device=tokens.device) // self.config.upsampling
-        final = Encoded(self.decode(frames, source)[-1].hidden, frames.lengths)
-        return final, (origins - 1).clamp(min=0).expand(len(tokens), -1)
+        frames, origins = self.frames(tokens, source)
+        return Encoded(self.decode(frames, source)[-1].hidden, frames.lengths), (origins - 1).clamp(min=0)
 
 
 def _embedding(symbols: int, width: int) -> nn.Embedding:

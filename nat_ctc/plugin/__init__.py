@@ -8,9 +8,9 @@ import logging
 
 from fairseq.registry import REGISTRIES
 
-from nat_ctc.plugin import checkpoints, criterion, model, optimizer, task
+from nat_ctc.plugin import checkpoints, criterion, fertility, model, optimizer, task, transducer
 
-__all__ = ["checkpoints", "criterion", "model", "optimizer", "task"]
+__all__ = ["checkpoints", "criterion", "fertility", "model", "optimizer", "task", "transducer"]
 
 checkpoints.allow_plain_types()
 # Importing fairseq sets the root logger to DEBUG, at which Numba prints megabytes as it compiles.

@@ -1,5 +1,6 @@
-"""Between fairseq's datasets and samples and the CTC model's."""
+"""Between fairseq's datasets and samples and our models'."""
 
+from difflib import SequenceMatcher
 from random import Random
 from typing import Any
 
@@ -8,12 +9,16 @@ import torch
 import torch.nn.functional as F
 from fairseq.data import BaseWrapperDataset, LanguagePairDataset, data_utils
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
+from nat_ctc.plugin.model import Cost
 from nat_ctc.text.segments import Segmenter
 from nat_ctc.text.subwords import BLANK, EOS, PAD, UNK
+from nat_ctc.training.objective import Batch
 from nat_ctc.training.upsampling import Survey
 
 _SURVEYED_PAIRS = 100_000
+_SIDES = "source", "target"
 
 
 def _right_padded(tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,42 +39,74 @@ def targets_of(tokens: Tensor) -> tuple[Tensor, Tensor]:
     return tokens.masked_fill(tokens == BLANK, UNK), lengths - 1
 
 
+def batch_of(sample: dict[str, Any]) -> Batch:
+    """A training sample."""
+    sources, targets = sources_of(sample["net_input"]["src_tokens"]), targets_of(sample["target"])
+    return Batch(*sources, *targets, sample.get("is_dummy", False), sample.get("fertilities"))
+
+
 def survey(pairs: LanguagePairDataset) -> Survey:
     """Of all pairs, or of an even sample of very many."""
     indices = np.arange(0, len(pairs), -(-len(pairs) // _SURVEYED_PAIRS))
     return Survey.of(pairs.src_sizes[indices] + 1, (pairs.tgt[index].numpy()[:-1] for index in indices.tolist()))
 
 
+def _counterparts(ids: list[int], others: list[int]) -> np.ndarray:
+    """For each of `ids`, the position of the same text in `others`, a slightly different spelling of it."""
+    positions = np.arange(len(ids))
+    if ids != others:
+        for _, start, end, other_start, other_end in SequenceMatcher(None, ids, others, autojunk=False).get_opcodes():
+            positions[start:end] = np.linspace(other_start, other_end, end - start, endpoint=False)
+    return positions.clip(max=len(others) - 1)
+
+
 class Batches(BaseWrapperDataset):
     """Batches that leave no sentence out.
 
-    With a `cost`, `--max-tokens` counts that much for each source position, and nothing for targets.
-    With a `segmenter`, pairs come with placeholders. Unless `is_bounded`, no sentence is too long.
+    With a `cost`, that is what `--max-tokens` counts. With a `segmenter`, pairs come with placeholders. With
+    `origins`, each target token's source position, they come with fertilities. Unless `is_bounded`, no
+    sentence is too long.
     """
 
     def __init__(
-        self, pairs: LanguagePairDataset, cost: int | None, segmenter: Segmenter | None, is_bounded: bool
+        self, pairs: LanguagePairDataset, cost: Cost | None, segmenter: Segmenter | None, origins: Any, is_bounded: bool
     ) -> None:
         super().__init__(pairs)
-        self.segmenter, self.is_bounded, self.epoch = segmenter, is_bounded, 0
-        self.costs = None if cost is None else (pairs.src_sizes.astype(np.int64) + 1) * cost
+        self.segmenter, self.origins, self.is_bounded, self.epoch, self.costs = segmenter, origins, is_bounded, 0, None
+        if cost is not None:
+            targets = pairs.src_sizes if pairs.tgt_sizes is None else pairs.tgt_sizes
+            self.costs = (pairs.src_sizes.astype(np.int64) + 1) * cost.source + targets.astype(np.int64) * cost.target
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         pair = self.dataset[index]
-        if self.segmenter is None:
+        if self.segmenter is None and self.origins is None:
             return pair
-        source, target = (self.segmenter.subwords.decode(pair[side].tolist()) for side in ("source", "target"))
-        # Seeded by the pair, so that neither resuming nor the number of ranks and workers changes a batch.
-        covered = self.segmenter.training_pair(source, target, Random(self.epoch * len(self) + int(index)))
-        return pair | {side: torch.tensor([*ids, EOS]) for side, ids in zip(("source", "target"), covered, strict=True)}
+        source, target = stored = [pair[side][:-1].tolist() for side in _SIDES]
+        if self.segmenter is not None:
+            # Seeded by the pair, so that neither resuming nor the number of ranks and workers changes a batch.
+            rng, decode = Random(self.epoch * len(self) + int(index)), self.segmenter.subwords.decode
+            source, target = self.segmenter.training_pair(decode(source), decode(target), rng)
+            pair = pair | {"source": torch.tensor([*source, EOS]), "target": torch.tensor([*target, EOS])}
+        if self.origins is not None:
+            moved = _counterparts([*stored[0], EOS], [*source, EOS])
+            origins = moved[self.origins[index].numpy()[_counterparts(target, stored[1])]]
+            pair = pair | {"fertilities": torch.from_numpy(np.bincount(origins + 1, minlength=len(source) + 2))}
+        return pair
+
+    def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
+        batch = self.dataset.collater(samples)
+        if samples and self.origins is not None:
+            by_id = {int(pair["id"]): pair["fertilities"] for pair in samples}
+            batch["fertilities"] = pad_sequence([by_id[index] for index in batch["id"].tolist()], batch_first=True)
+        return batch
 
     def ordered_indices(self) -> np.ndarray:
         if self.costs is None:
             return self.dataset.ordered_indices()
-        # Not by target length too: a batch of only short or only long translations is a biased one.
+        # For CTC, not by target length too: a batch of only short or only long translations is a biased one.
         indices = np.random.permutation(len(self)) if self.dataset.shuffle else np.arange(len(self))
         return indices[np.argsort(self.costs[indices], kind="stable")]
 

@@ -1,6 +1,8 @@
 """Read fairseq's checkpoints without running code from them."""
 
 import pickle
+import shutil
+import zipfile
 from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
@@ -11,6 +13,8 @@ import torch
 from fairseq.distributed.utils import _TensorPlaceholder
 from omegaconf import AnyNode, DictConfig, ListConfig
 from omegaconf.base import ContainerMetadata, Metadata
+
+from nat_ctc.folders import new_file
 
 FORMAT = 2
 
@@ -50,8 +54,30 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return state
 
 
+def finish_copies(folder: Path) -> None:
+    """Complete the checkpoints that a crash cut short.
+
+    fairseq writes one of a step's checkpoints atomically, then copies it over the others in place. A torn
+    copy is therefore the beginning of the newest whole checkpoint.
+    """
+    paths = sorted(folder.glob("checkpoint*.pt"), key=lambda path: path.stat().st_mtime_ns)
+    whole = [path for path in paths if zipfile.is_zipfile(path)]
+    for torn in (path for path in paths if whole and path not in whole):
+        with whole[-1].open("rb") as original:
+            is_its_start = original.read(torn.stat().st_size) == torn.read_bytes()
+        if is_its_start:
+            with new_file(torn) as path:
+                shutil.copyfile(whole[-1], path)
+
+
 def restored_checkpoint(args: Namespace) -> Path | None:
-    """The file that `fairseq-train` with these arguments is about to load, if any."""
+    """The file that `fairseq-train` with these arguments is about to load, if any, made whole."""
+    if not torch.distributed.is_initialized():
+        finish_copies(Path(args.save_dir))
+    else:
+        if torch.distributed.get_rank() == 0:
+            finish_copies(Path(args.save_dir))
+        torch.distributed.barrier()
     if args.restore_file != "checkpoint_last.pt":
         paths = [args.restore_file]
     else:

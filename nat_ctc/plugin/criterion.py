@@ -1,4 +1,4 @@
-"""The `nat_ctc` criterion."""
+"""The `nat_ctc` criterion, and what the other criteria share with it."""
 
 import math
 from dataclasses import dataclass, field, fields, replace
@@ -11,7 +11,7 @@ from fairseq.logging import metrics
 from omegaconf import II
 from torch import Tensor
 
-from nat_ctc.plugin.batches import sources_of, targets_of
+from nat_ctc.plugin.batches import batch_of
 from nat_ctc.training.objective import Batch, Objective
 
 
@@ -19,8 +19,53 @@ def _flag(default: float | None, text: str) -> Any:
     return field(default=default, metadata={"help": text})
 
 
+def check_shares(cfg: Any, *names: str) -> None:
+    """Refuse flags that are not from 0 to 1."""
+    for name in names:
+        if not 0 <= getattr(cfg, name) <= 1:
+            raise ValueError(f"--{name.replace('_', '-')} must be from 0 to 1, not {getattr(cfg, name)}.")
+
+
+def _sums(logging_outputs: list[dict[str, Any]], *names: str) -> dict[str, float]:
+    """In one copy from the device: fairseq's meters would wait for each tensor in turn."""
+    stacked = torch.stack([torch.as_tensor(sum(log.get(name, 0) for log in logging_outputs)) for name in names])
+    return dict(zip(names, stacked.tolist(), strict=True))
+
+
 @dataclass
-class NatCtcCriterionConfig(FairseqDataclass):
+class TokenCriterionConfig(FairseqDataclass):
+    sentence_avg: bool = II("optimization.sentence_avg")
+
+
+class TokenCriterion(FairseqCriterion):
+    """Runs `step`, and logs each loss that it returns in bits a token."""
+
+    def __init__(self, cfg: TokenCriterionConfig, task: Any) -> None:
+        super().__init__(task)
+        self.unit, self.update = "nsentences" if cfg.sentence_avg else "ntokens", 0
+
+    def step(self, model: Any, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss, summed over the batch, and sums to log."""
+        raise NotImplementedError
+
+    def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
+        self.update = sample.get("update", 0)
+        loss, sums = model(self.step, batch_of(sample))
+        return loss, sample[self.unit], sums | {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        tokens = sum(log.get("ntokens", 0) for log in logging_outputs)
+        for name, total in _sums(logging_outputs, *(name for name in logging_outputs[0] if "loss" in name)).items():
+            metrics.log_scalar(name, total / (tokens * math.log(2)), tokens, round=3)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True
+
+
+@dataclass
+class NatCtcCriterionConfig(TokenCriterionConfig):
     entropy_weight: float = _flag(0.0, "EnCTC: reward this much of the entropy of each pair's alignments")
     spacing: Optional[float] = _flag(None, "EsCTC: keep paths whose segments are at most this many times the mean")
     label_prior: float = _flag(0.0, "divide each posterior by its running mean raised to this power")
@@ -31,39 +76,32 @@ class NatCtcCriterionConfig(FairseqDataclass):
     glancing_decay: float = _flag(0.4, "share of --glancing that has gone by --max-update")
     ngram_weight: float = _flag(0.0, "share of the loss for n-gram matching; for fine-tuning a trained model")
     max_update: int = II("optimization.max_update")
-    sentence_avg: bool = II("optimization.sentence_avg")
 
 
 @register_criterion("nat_ctc", dataclass=NatCtcCriterionConfig)
-class NatCtcCriterion(FairseqCriterion):
+class NatCtcCriterion(TokenCriterion):
     """Training minimises the configured objective. Validation reports plain CTC, so runs compare."""
 
     def __init__(self, cfg: NatCtcCriterionConfig, task: Any) -> None:
-        super().__init__(task)
-        for name in ("consistency_masking", "intermediate_weight", "glancing", "glancing_decay", "ngram_weight"):
-            if not 0 <= getattr(cfg, name) <= 1:
-                raise ValueError(f"--{name.replace('_', '-')} must be from 0 to 1, not {getattr(cfg, name)}.")
+        super().__init__(cfg, task)
+        check_shares(cfg, "consistency_masking", "intermediate_weight", "glancing", "glancing_decay", "ngram_weight")
         if cfg.spacing is not None and cfg.spacing < 1:
             raise ValueError(f"--spacing must be at least 1, not {cfg.spacing}: below that, hardly a pair has a path.")
         self.objective = Objective(**{option.name: getattr(cfg, option.name) for option in fields(Objective)})
         self.decay, self.max_update = cfg.glancing_decay, cfg.max_update
-        self.unit = "nsentences" if cfg.sentence_avg else "ntokens"
 
-    def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
-        sources, targets = sources_of(sample["net_input"]["src_tokens"]), targets_of(sample["target"])
+    def step(self, model: Any, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         objective = Objective()
         if model.training:
-            progress = min(sample.get("update", 0) / self.max_update, 1) if self.max_update else 0
+            progress = min(self.update / self.max_update, 1) if self.max_update else 0
             objective = replace(self.objective, glancing=self.objective.glancing * (1 - self.decay * progress))
-        loss, sums = model(Batch(*sources, *targets, sample.get("is_dummy", False)), objective)
-        return loss, sample[self.unit], sums | {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
+        return objective(model.translator, model.prior, batch)
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        names = "loss", "entropy", "blank_frames", "unaligned", "aligned_tokens", "aligned_frames"
-        # One copy from the device: fairseq's meters would wait for each tensor in turn.
-        stacked = torch.stack([torch.as_tensor(sum(log.get(name, 0) for log in logging_outputs)) for name in names])
-        sums = dict(zip(names, stacked.tolist(), strict=True))
+        sums = _sums(
+            logging_outputs, "loss", "entropy", "blank_frames", "unaligned", "aligned_tokens", "aligned_frames"
+        )
         tokens, frames = sums["aligned_tokens"], sums["aligned_frames"]
         bits = (tokens + 1e-9) * math.log(2)
         metrics.log_scalar("loss", sums["loss"] / bits, tokens, round=3)
@@ -71,7 +109,3 @@ class NatCtcCriterion(FairseqCriterion):
         metrics.log_scalar("blank_share", sums["blank_frames"] / (frames + 1e-9), frames, round=3)
         metrics.log_scalar("_unaligned", sums["unaligned"])
         metrics.log_derived("unaligned", lambda meters: round(float(meters["_unaligned"].sum)))
-
-    @staticmethod
-    def logging_outputs_can_be_summed() -> bool:
-        return True

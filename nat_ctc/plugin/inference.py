@@ -2,18 +2,36 @@
 
 from collections.abc import Callable
 from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from fairseq.data import Dictionary, data_utils
+from omegaconf import DictConfig
 from torch import Tensor
 
+from nat_ctc.text.lines import read_lines, write_lines
 from nat_ctc.text.restoring import is_wordless, restore
 from nat_ctc.text.segments import Segment, Segmenter
 from nat_ctc.text.subwords import EOS, PAD, PLACEHOLDERS
 from nat_ctc.text.translations import Translation, join
 
 Hypotheses = list[list[dict[str, Any]]]
+
+
+def protect_input_file(cfg: Any) -> Any:
+    """Make `fairseq-interactive --input FILE` read a normalised copy, which lasts as long as the result.
+
+    fairseq opens the file so that a lone carriage return ends a line, which would shift all later ones.
+    """
+    flags = getattr(cfg._get_root(), "interactive", None) if isinstance(cfg, DictConfig) else None
+    if flags is None or not Path(flags.input).is_file() or flags.input == "-":
+        return None
+    folder = TemporaryDirectory()
+    write_lines(copy := Path(folder.name, "input"), read_lines(Path(flags.input)))
+    flags.input = str(copy)
+    return folder
 
 
 def rows_of(tokens: Tensor) -> list[list[int]]:
@@ -70,9 +88,9 @@ def _source_words(segmenter: Segmenter, segments: list[Segment], line: str) -> l
 
 
 def generate_by_segment(
-    generate: Callable[[dict[str, Any]], Hypotheses], sample: dict[str, Any], task: Any, options: Any
+    generate: Callable[[dict[str, Any]], Hypotheses], sample: dict[str, Any], task: Any, generator: Any
 ) -> Hypotheses:
-    """`options` are the generation flags. A line that is one plain segment keeps the generator's own results."""
+    """A line that is one plain segment keeps the generator's own results."""
     segmenter, tokens = task.segmenter, sample["net_input"]["src_tokens"]
     rows = rows_of(tokens)
     lines = [segmenter.subwords.decode(row) for row in rows]
@@ -85,7 +103,10 @@ def generate_by_segment(
             "net_input": {"src_tokens": padded, "src_lengths": (padded != PAD).sum(1)},
         }
     results, found = iter(generate(sample)), []
-    length_penalty = 0.0 if getattr(options, "unnormalized", False) else getattr(options, "lenpen", 1.0)
+    # Ours know it from their search, and fairseq's by themselves.
+    length_penalty = getattr(generator.search, "length_penalty", None)
+    if length_penalty is None:
+        length_penalty = generator.len_penalty * generator.normalize_scores
     for segments in split:
         parts = list(islice(results, len(segments)))
         emitted = (symbol for option in parts[0] for symbol in option["tokens"].tolist())
@@ -96,7 +117,7 @@ def generate_by_segment(
             translations = [list(map(_translation, part)) for part in parts]
             joined = join(segmenter, segments, translations, max(map(len, parts)), length_penalty)
             found.append(list(map(hypothesis, joined)))
-    if getattr(options, "print_alignment", None):
+    if getattr(generator.flags, "print_alignment", None):
         words = [_source_words(segmenter, segments, line) for segments, line in zip(split, lines, strict=True)]
         add_links(found, words, task.tgt_dict)
     return found

@@ -1,13 +1,16 @@
-"""The `nat_ctc_*` architectures."""
+"""The `nat_ctc_*` architectures, and what the other kinds share with them."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 from fairseq.models import BaseFairseqModel, register_model, register_model_architecture
 from torch import Tensor
 
 from nat_ctc.models.translator import SIZES, CtcTranslator, TranslatorConfig
-from nat_ctc.training.objective import Batch, Objective
+from nat_ctc.search.decoder import Decoder
+from nat_ctc.search.ranking import Search
+from nat_ctc.training.objective import Batch
 from nat_ctc.training.prior import LabelPrior
 
 # fairseq's usual names for a `TranslatorConfig`'s sizes
@@ -22,6 +25,13 @@ _DEFAULTS = {
 }
 
 
+class Cost(NamedTuple):
+    """What `--max-tokens` counts for each source position and each target position."""
+
+    source: int
+    target: int = 0
+
+
 def layer_list(text: str) -> list[int]:
     """Numbers separated by commas."""
     return sorted({int(number) for number in text.split(",")})
@@ -31,10 +41,12 @@ def layer_list(text: str) -> list[int]:
 class NatCtcModel(BaseFairseqModel):
     """A `CtcTranslator`, with the label prior that training keeps beside it."""
 
-    def __init__(self, config: TranslatorConfig) -> None:
+    criteria: ClassVar[tuple[str, ...]] = ("nat_ctc",)
+
+    def __init__(self, translator: Any) -> None:
         super().__init__()
-        self.translator = CtcTranslator(config)
-        self.prior = LabelPrior(config.symbols)
+        self.translator = translator
+        self.prior = LabelPrior(translator.config.symbols)
 
     @staticmethod
     def add_args(parser: ArgumentParser) -> None:
@@ -58,40 +70,74 @@ class NatCtcModel(BaseFairseqModel):
     def build_model(cls, args: Namespace, task: Any) -> "NatCtcModel":
         if not hasattr(task, "fit_upsampling"):
             raise ValueError(f"A {args.arch} model needs its own task. Add --task nat_translation.")
+        if getattr(args, "criterion", cls.criteria[0]) not in cls.criteria:
+            raise ValueError(f"A {args.arch} model trains with --criterion {' or '.join(cls.criteria)}.")
+        return cls(cls.build_translator(args, task))
+
+    @staticmethod
+    def build_translator(args: Namespace, task: Any) -> CtcTranslator:
         # fairseq saves `args` in each checkpoint, and with it the factor that is chosen here.
         if args.upsampling is None:
             args.upsampling = task.fit_upsampling()
-        sources, targets = task.source_dictionary, task.target_dictionary
-        middle = [args.decoder_layers // 2] if args.self_conditioning and args.decoder_layers else []
-        config = TranslatorConfig(
-            symbols=len(targets),
-            source_symbols=None if sources == targets else len(sources),
-            width=args.embed_dim,
-            inner=args.ffn_dim,
-            heads=args.attention_heads,
-            encoder_layers=args.encoder_layers,
-            decoder_layers=args.decoder_layers,
-            upsampling=args.upsampling,
-            cross_attention=args.cross_attention,
-            frame_positions=not args.no_frame_positions,
-            intermediate_layers=tuple(args.intermediate_layers or middle),
-            self_conditioning=args.self_conditioning,
-            dropout=args.dropout,
-            blank_penalty=args.blank_penalty,
-        )
-        return cls(config)
+        return CtcTranslator(TranslatorConfig(**shape_of(args, task)))
 
-    def forward(self, batch: Batch, objective: Objective) -> tuple[Tensor, dict[str, Tensor]]:
+    @property
+    def frame_cost(self) -> int:
+        """The frames of one position, counted once for each head whose logits are held."""
+        config = self.translator.config
+        return config.upsampling * (1 + config.self_conditioning * len(config.intermediate_layers))
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.frame_cost)
+
+    def decoder_for(self, translators: list[Any], search: Search, temperature: float) -> Any:
+        """What decodes an ensemble of this model's kind."""
+        return Decoder(models=translators, search=search, temperature=temperature)
+
+    def forward(self, step: Callable[[Any, Batch], Any], batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The whole step, since DistributedDataParallel must see every use of a parameter."""
-        return objective(self.translator, self.prior, batch)
+        return step(self, batch)
 
 
-def _register(name: str, defaults: dict[str, Any]) -> None:
-    @register_model_architecture("nat_ctc", name)
-    def fill(args: Namespace) -> None:
-        for key, value in defaults.items():
-            vars(args).setdefault(key, value)
+def shape_of(args: Namespace, task: Any) -> dict[str, Any]:
+    """The fields of a `TranslatorConfig`."""
+    sources, targets = task.source_dictionary, task.target_dictionary
+    middle = [args.decoder_layers // 2] if args.self_conditioning and args.decoder_layers else []
+    return {
+        "symbols": len(targets),
+        "source_symbols": None if sources == targets else len(sources),
+        "width": args.embed_dim,
+        "inner": args.ffn_dim,
+        "heads": args.attention_heads,
+        "encoder_layers": args.encoder_layers,
+        "decoder_layers": args.decoder_layers,
+        "upsampling": args.upsampling,
+        "cross_attention": args.cross_attention,
+        "frame_positions": not args.no_frame_positions,
+        "intermediate_layers": tuple(args.intermediate_layers or middle),
+        "self_conditioning": args.self_conditioning,
+        "dropout": args.dropout,
+        "blank_penalty": args.blank_penalty,
+    }
 
 
-for _name, _sizes in SIZES.items():
-    _register(f"nat_ctc_{_name}", {_FLAGS.get(key, key): value for key, value in _sizes.items()} | _DEFAULTS)
+def refuse_flags(args: Namespace, kind: str, *names: str) -> None:
+    """Refuse model flags that would have no effect."""
+    for name in names:
+        if getattr(args, name):
+            raise ValueError(f"--{name.replace('_', '-')} does not apply to {kind}. Leave it out.")
+
+
+def register_sizes(kind: str, sizes: dict[str, dict[str, Any]], **defaults: Any) -> None:
+    """Register `{kind}_tiny` and the others."""
+    for name, shape in sizes.items():
+        values = {_FLAGS.get(key, key): value for key, value in shape.items()} | _DEFAULTS | defaults
+
+        @register_model_architecture(kind, f"{kind}_{name}")
+        def fill(args: Namespace, values: dict[str, Any] = values) -> None:
+            for key, value in values.items():
+                vars(args).setdefault(key, value)
+
+
+register_sizes("nat_ctc", SIZES)

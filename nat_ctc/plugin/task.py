@@ -2,26 +2,26 @@
 
 import hashlib
 import logging
-from dataclasses import dataclass, field
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from fairseq.data import Dictionary, LanguagePairDataset
-from fairseq.dataclass import ChoiceEnum
 from fairseq.optim import AMPOptimizer
 from fairseq.tasks import FairseqTask, register_task
-from fairseq.tasks.translation import TranslationConfig, TranslationTask
-from omegaconf import II
+from fairseq.tasks.translation import TranslationTask
 
 from nat_ctc import folders
 from nat_ctc.plugin import checkpoints, inference, validation
 from nat_ctc.plugin.batches import Batches, survey
-from nat_ctc.plugin.criterion import NatCtcCriterion
+from nat_ctc.plugin.config import NatTranslationConfig
+from nat_ctc.plugin.criterion import NatCtcCriterion, TokenCriterion
 from nat_ctc.plugin.dictionary import SubwordDictionary
-from nat_ctc.plugin.generator import CtcGenerator
-from nat_ctc.plugin.model import NatCtcModel
+from nat_ctc.plugin.fertility import NatFertilityModel, load_origins
+from nat_ctc.plugin.generator import DECODING_FLAGS, Generator, given, refuse
+from nat_ctc.plugin.model import Cost, NatCtcModel
 from nat_ctc.plugin.teacher import use_fused_dropout
 from nat_ctc.text.segments import Segmenter
 from nat_ctc.training.muon import mark_hidden_matrices
@@ -29,23 +29,6 @@ from nat_ctc.training.objective import Objective
 from nat_ctc.training.precision import autocast
 
 logger = logging.getLogger(__name__)
-Precision: Any = ChoiceEnum(["auto", "bf16", "fp32"])
-
-
-@dataclass
-class NatTranslationConfig(TranslationConfig):
-    precision: Precision = field(
-        default="auto", metadata={"help": "arithmetic of training: auto is bf16 where that is faster, else fp32"}
-    )
-    max_source_positions: int = field(default=4096, metadata={"help": "most tokens in a source"})
-    max_target_positions: int = field(default=4096, metadata={"help": "most tokens in a target"})
-    no_placeholders: bool = field(
-        default=False,
-        metadata={"help": "let the model read numbers, addresses and unseen scripts, and risk losing them"},
-    )
-    bf16: bool = II("common.bf16")
-    best_checkpoint_metric: str = II("checkpoint.best_checkpoint_metric")
-    maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
 
 
 @register_task("nat_translation", dataclass=NatTranslationConfig)
@@ -66,10 +49,15 @@ class NatTranslationTask(TranslationTask):
                     "The best checkpoint would have the lowest BLEU. Add --maximize-best-checkpoint-metric."
                 )
             cfg.eval_bleu = True
+        for path in (cfg.checkpoint_paths or "").split(os.pathsep):
+            if Path(path).is_file():  # fairseq's own errors would not name the cause
+                checkpoints.read_checkpoint(Path(path))
+        self._input = inference.protect_input_file(cfg)
         # Taken now: generation adds words to a plain dictionary.
         self._vocabulary = hashlib.sha256("\n".join(src_dict.symbols + tgt_dict.symbols).encode()).hexdigest()
         self._languages = f"-s {cfg.source_lang} -t {cfg.target_lang}"
-        self._cost: int | None = None  # of a source position in --max-tokens; None for a teacher
+        self._kind: type | None = None  # of model; None for a teacher
+        self._cost: Cost | None = None
         self._upsampling: int | None = None
         self._objective = Objective()
         self._has_criterion = False
@@ -137,19 +125,17 @@ class NatTranslationTask(TranslationTask):
         model = super().build_model(cfg, from_checkpoint)
         mark_hidden_matrices(model)
         if isinstance(model, NatCtcModel):
-            config = model.translator.config
-            self._upsampling = config.upsampling
-            self._cost = config.upsampling * (1 + config.self_conditioning * len(config.intermediate_layers))
+            self._kind, self._cost = type(model), model.cost
+            self._upsampling = model.translator.config.upsampling if self._kind is NatCtcModel else None
         elif not from_checkpoint:
             use_fused_dropout(model)
         return model
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         criterion = super().build_criterion(cfg, *args, **kwargs)
-        is_ctc = isinstance(criterion, NatCtcCriterion)
-        if is_ctc != (self._cost is not None):
-            raise ValueError("--criterion nat_ctc and the nat_ctc_* architectures go only with each other.")
-        if is_ctc:
+        if isinstance(criterion, TokenCriterion) and self._kind is None:
+            raise ValueError(f"--criterion {cfg._name} goes only with the {cfg._name}_* architectures.")
+        if isinstance(criterion, NatCtcCriterion):
             self._objective = criterion.objective
         self._has_criterion = True
         return criterion
@@ -168,29 +154,34 @@ class NatTranslationTask(TranslationTask):
             )
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        is_training = self._has_criterion and dataset is self.datasets.get(self.cfg.train_subset)
-        segmenter = self.segmenter if is_training and self.segmenter and self.segmenter.placeholders else None
-        cost = self._cost and self._cost * self._objective.views
-        batches = Batches(dataset, cost, segmenter, is_bounded=self._has_criterion or self.segmenter is None)
+        split = next((name for name, loaded in self.datasets.items() if loaded is dataset), None)
+        is_training = self._has_criterion and split == self.cfg.train_subset
         # fairseq caches an iterator for each dataset object, so a split must keep its wrapper.
-        if any(dataset is loaded for loaded in self.datasets.values()):
-            batches = self._batched.setdefault(dataset, batches)
+        if (batches := self._batched.get(dataset)) is None:
+            needs_origins = split is not None and self._has_criterion and self._kind is NatFertilityModel
+            batches = Batches(
+                dataset,
+                self._cost and Cost(*(part * self._objective.views for part in self._cost)),
+                self.segmenter if is_training and self.segmenter and self.segmenter.placeholders else None,
+                load_origins(self.cfg, str(split), dataset) if needs_origins else None,
+                is_bounded=self._has_criterion or self.segmenter is None,
+            )
+        if split is not None:
+            self._batched[dataset] = batches
         return super().get_batch_iterator(batches, *args, **kwargs)
 
     def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
-        generator = self._generator(models, args, *more, **kwargs)
+        if not any(isinstance(model, NatCtcModel) for model in models):
+            refuse(given(self.cfg, DECODING_FLAGS), "an autoregressive model")
+            generator = super().build_generator(models, args, *more, **kwargs)
+        elif len(set(map(type, models))) > 1:
+            raise ValueError("An ensemble in --path cannot mix kinds of model.")
+        elif kwargs.get("prefix_allowed_tokens_fn") is not None:
+            raise ValueError("prefix_allowed_tokens_fn does not apply to a nat_* model. Leave it out.")
+        else:
+            generator = Generator(models, args, self)
         generator.flags = args
         return generator
-
-    def _generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
-        is_ctc = [isinstance(model, NatCtcModel) for model in models]
-        if not any(is_ctc):
-            return super().build_generator(models, args, *more, **kwargs)
-        if not all(is_ctc):
-            raise ValueError("An ensemble in --path cannot mix CTC models with other kinds.")
-        if kwargs.get("prefix_allowed_tokens_fn") is not None:
-            raise ValueError("prefix_allowed_tokens_fn does not apply to a CTC model. Leave it out.")
-        return CtcGenerator(models, args)
 
     def inference_step(
         self, generator: Any, models: Any, sample: Any, prefix_tokens: Any = None, constraints: Any = None
@@ -201,7 +192,7 @@ class NatTranslationTask(TranslationTask):
         flags = getattr(generator, "flags", None)
         is_forced = prefix_tokens is not None or constraints is not None or getattr(flags, "score_reference", False)
         if self.segmenter is not None and not is_forced:
-            return inference.generate_by_segment(generate, sample, self, flags)
+            return inference.generate_by_segment(generate, sample, self, generator)
         found = generate(sample)
         if getattr(flags, "print_alignment", None):
             rows = inference.rows_of(sample["net_input"]["src_tokens"])

@@ -69,7 +69,7 @@ class Translator:
         if (arpa, arpa_weight, length_bonus, graph) != (None, None, None, None):
             from nat_ctc.search.fusion import load_fusion
 
-            self._fusion = load_fusion(self._subwords, beam, arpa, arpa_weight, length_bonus, graph)
+            self._fusion = load_fusion(self._subwords, arpa, arpa_weight, length_bonus, graph)
         self._engine = _engine(stored, device, threads or cores())
 
     def translate(self, texts: Iterable[str]) -> list[str]:

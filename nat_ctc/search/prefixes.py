@@ -83,7 +83,8 @@ def _search(
             for c in range(1, choices):
                 if symbols[t, c] == facts[i, _LAST]:
                     spoken = masses[i, _SPOKEN] * probs[c]
-                    if (j := table[_slot(table, facts, facts[i, _PARENT])]) >= 0:
+                    j = table[_slot(table, facts, facts[i, _PARENT])]
+                    if j >= 0:
                         reaching = masses[j, _SILENT] + masses[j, _SPOKEN] * (facts[j, _LAST] != facts[i, _LAST])
                         spoken += reaching * probs[c] * masses[i, _TOLL]
                         merged_at[j, c] = t

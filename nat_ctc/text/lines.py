@@ -35,7 +35,7 @@ def check_length(size: int, where: str) -> None:
         raise ValueError(f"{where} is longer than {MOST_LINE_BYTES:,} bytes. Break it into paragraphs.")
 
 
-def decoded(data: bytes, name: object, lines_before: int) -> str:
+def _decoded(data: bytes, name: object, lines_before: int) -> str:
     """UTF-8, or an error that names the line."""
     try:
         return data.decode()
@@ -44,30 +44,30 @@ def decoded(data: bytes, name: object, lines_before: int) -> str:
         raise ValueError(f"{name}, line {number}: not UTF-8 ({error.reason}). Save the file as UTF-8.") from None
 
 
-def raw_blocks(stream: Any, name: object) -> Iterator[str]:
+def _raw_blocks(stream: Any, name: object) -> Iterator[str]:
     """Whole lines as soon as they arrive, many at a time, without the last one's line feed."""
     number, pending = 0, bytearray()
     while data := stream.read1(_BLOCK_BYTES):
         whole, line_feed, rest = data.rpartition(b"\n")
         check_length(len(pending) + (data.index(b"\n") if line_feed else len(data)), f"{name}, line {number + 1},")
         if line_feed:
-            yield decoded(bytes(pending + whole), name, number)
+            yield _decoded(bytes(pending + whole), name, number)
             number, pending = number + whole.count(b"\n") + 1, bytearray()
         pending += rest
     if not number and pending.count(b"\r") > 1:
         raise ValueError(f"{name} has carriage returns but no line feed. Save it with LF or CRLF line ends.")
     if pending:
-        yield decoded(bytes(pending), name, number)
+        yield _decoded(bytes(pending), name, number)
 
 
 def stream_blocks(stream: Any, name: object) -> Iterator[list[str]]:
     """The normalised lines of a UTF-8 stream, as soon as they arrive."""
-    return map(_normalised_lines, raw_blocks(stream, name))
+    return map(_normalised_lines, _raw_blocks(stream, name))
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """The bytes of a file, which may be compressed."""
+    """The bytes of a file, which may be compressed. An `OSError` in the block counts as this file's."""
     from xopen import xopen  # slow to import, and standard input does not need it
 
     with xopen(path, "rb", threads=0) as stream:
@@ -77,10 +77,21 @@ def opened(path: Path) -> Iterator[Any]:
             raise ValueError(f"{path} cannot be read to its end: {error}. Get a whole copy.") from None
 
 
+def text_blocks(path: Path) -> Iterator[str]:
+    """Whole lines of a UTF-8 file, many at a time, without the last one's line feed."""
+    with opened(path) as stream:
+        yield from _raw_blocks(stream, path)
+
+
+def raw_lines(path: Path) -> Iterator[str]:
+    """For formats with a syntax of their own: lines without byte-order marks and carriage returns, but unstripped."""
+    for block in text_blocks(path):
+        yield from block.replace("\ufeff", "").replace("\r\n", "\n").removesuffix("\r").replace("\r", " ").split("\n")
+
+
 def file_blocks(path: Path) -> Iterator[list[str]]:
     """The normalised lines of a UTF-8 file, many at a time."""
-    with opened(path) as stream:
-        yield from stream_blocks(stream, path)
+    return map(_normalised_lines, text_blocks(path))
 
 
 def read_lines(path: Path) -> Iterator[str]:

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from nat_ctc.ctc.loss import Outcome, logit_outcome, projected_outcome
 from nat_ctc.ctc.problem import Problem, pose
+from nat_ctc.models.fertility import FertilityTranslator
+from nat_ctc.models.layers import Encoded
 from nat_ctc.models.translator import CtcTranslator, Head
 from nat_ctc.text.subwords import BLANK
 from nat_ctc.training.consistency import disagreement, two_views
@@ -17,13 +19,17 @@ from nat_ctc.training.prior import LabelPrior
 
 
 class Batch(NamedTuple):
-    """Right-padded sources (B, S) and targets (B, U). A dummy batch only keeps a rank in step."""
+    """Right-padded sources (B, S) and targets (B, U). A dummy batch only keeps a rank in step.
+
+    A fertility model also needs each source position's number of target tokens, (B, S).
+    """
 
     sources: Tensor
     source_lengths: Tensor
     targets: Tensor
     target_lengths: Tensor
     is_dummy: bool = False
+    fertilities: Tensor | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +55,10 @@ class Objective:
         views = self.views
         if views == 2:
             repeated = (batch.source_lengths.repeat(2), batch.targets.repeat(2, 1), batch.target_lengths.repeat(2))
-            batch = Batch(two_views(batch.sources, self.consistency_masking), *repeated, batch.is_dummy)
+            fertilities = None if batch.fertilities is None else batch.fertilities.repeat(2, 1)
+            batch = Batch(two_views(batch.sources, self.consistency_masking), *repeated, batch.is_dummy, fertilities)
         source = model.encode(batch.sources, batch.source_lengths)
-        frames = model.split(source)
+        frames, frames_loss = _frames(model, batch, source)
         problem = pose(
             (*frames.states.shape[:2], model.config.symbols), frames.states.device,
             batch.targets, frames.lengths, batch.target_lengths, BLANK, self.entropy_weight, self.spacing,
@@ -72,7 +79,7 @@ class Objective:
             # A one-token target has no bigram to learn from, and keeps a constant loss of 0.
             mismatch = (1 - f1) * batch.target_lengths * (outcome.aligned & (batch.target_lengths > 1))
             loss = loss.lerp(mismatch.sum(), self.ngram_weight)
-        loss = loss / views
+        loss = (loss + frames_loss) / views
         if self.consistency_weight:
             loss = loss + self.consistency_weight * disagreement(model.logits(final), frames.live)
         if self.label_prior:
@@ -86,6 +93,15 @@ class Objective:
             "blank_frames": outcome.blank_frames,
         }
         return loss, {"loss": loss.detach()} | {name: values.sum().float() / views for name, values in sums.items()}
+
+
+def _frames(model: CtcTranslator, batch: Batch, source: Encoded) -> tuple[Encoded, Tensor | float]:
+    """The frames to train on, and the loss of predicting them."""
+    if isinstance(model, FertilityTranslator):
+        assert batch.fertilities is not None
+        frames, _ = model.copy(batch.sources, batch.source_lengths, batch.fertilities)
+        return frames, model.fertility_losses(source, batch.fertilities).sum()
+    return model.split(source), 0.0
 
 
 def _score(model: CtcTranslator, head: Head, problem: Problem) -> Outcome:

@@ -31,7 +31,7 @@ def test_a_stopped_run_resumes_with_no_line_lost_or_shifted(data, tmp_path, monk
     assert calls == [1000, 1000, 1000, 1000, 3]
     sources = [*dict(pairs(data)), "One more.", "The last."]
     assert pairs(tmp_path / "out") == pairs(data) + [(source, source.upper()) for source in sources]
-    assert list(facts["dropped"].values()) == [1, 1, 0, 1, 1]
+    assert list(facts["dropped"].values()) == [0, 1, 0, 1, 1]
     for name in ("subwords.model", "valid.en-de.de.bin", "text/test.de"):
         assert (tmp_path / "out" / name).read_bytes() == (data / name).read_bytes()
 

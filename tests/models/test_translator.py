@@ -22,13 +22,13 @@ def build(**options):
 @pytest.mark.parametrize("options", VARIANTS)
 def test_a_sentence_ignores_its_padding_and_neighbours(options):
     model, tokens = build(**options), torch.randint(20, (2, 9))
-    together, alone = model(tokens, torch.tensor([9, 4])), model(tokens[1:, :4], torch.tensor([4]))
+    together, alone = model(tokens, torch.tensor([9, 4]))[0], model(tokens[1:, :4], torch.tensor([4]))[0]
     assert together.lengths.tolist() == [27, 12]
     assert_close(together.states[1:, :12], alone.states)
 
 
 def test_intermediate_heads_change_the_output_only_when_fed_back():
     inputs = torch.randint(20, (1, 5)), torch.tensor([5])
-    plain = build()(*inputs).states
-    assert_close(build(intermediate_layers=(1,))(*inputs).states, plain)
-    assert not torch.allclose(build(intermediate_layers=(1,), self_conditioning=True)(*inputs).states, plain)
+    plain = build()(*inputs)[0].states
+    assert_close(build(intermediate_layers=(1,))(*inputs)[0].states, plain)
+    assert not torch.allclose(build(intermediate_layers=(1,), self_conditioning=True)(*inputs)[0].states, plain)

@@ -11,15 +11,11 @@ from fairseq.models import BaseFairseqModel
 from nat_ctc.recipes.commands import user_dir
 from nat_ctc.text.lines import read_lines, write_lines
 from nat_ctc_data_prep.prepare import prepare
-from tests.fairseq_tools import QUICK, TASK, Run, column, fairseq, generate, train
+from tests.fairseq_tools import QUICK, TASK, Run, column, fairseq, generate, interactive, train
 
 
 def text(data, name):
     return list(read_lines(data / "text" / name))
-
-
-def interactive(data, model, lines, flags=""):
-    return fairseq("interactive", f"{data} {TASK} --path {model} {flags}", "".join(f"{line}\n" for line in lines))
 
 
 def scores(output):
@@ -58,6 +54,23 @@ def test_odd_lines_keep_their_place_and_their_text(data, trained):
     assert (first, empty, blank, last) == (alone, "", "", alone)
     assert long
     assert column(output, "S")[3] == odd[2]
+
+
+def test_an_input_file_is_read_as_standard_input_is(data, trained, tmp_path):
+    (tmp_path / "in").write_bytes("\ufeffThe dog\rsees a cat.\r\n\r\nThe dog sees\x0ca cat.".encode())
+    [alone] = column(interactive(data, trained.best, ["The dog sees a cat."]), "D")
+    assert column(interactive(data, trained.best, [], f"--input {tmp_path}/in"), "D") == [alone, "", alone]
+
+
+@pytest.mark.parametrize("model", ["trained", "teacher"])
+def test_facts_and_sentences_survive_any_generator(data, model, request):
+    facts = ["1177", "https://example.org/a?b=1", "🙂", "Ωμέγα", "%s", "{name}"]
+    lines = ["The dog sees a cat.", "A man buys a book.", f"The dog sees {' '.join(facts)} today.", "5", ""]
+    lines += [" ".join(lines[:2]), " ".join(lines[:1] * 800)]
+    output = interactive(data, request.getfixturevalue(model).best, lines, "--beam 2 --nbest 2 --print-alignment")
+    found = dict(reversed(re.findall(r"^D-(\d)\t\S+\t(.*)", output, re.MULTILINE)))
+    assert all(found["2"].count(fact) == 1 for fact in facts)
+    assert [found[key] for key in "3456"] == ["5", "", f"{found['0']} {found['1']}", " ".join([found["0"]] * 800)]
 
 
 def test_nbest_lists_are_distinct_and_ranked(data, trained):

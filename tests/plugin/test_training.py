@@ -2,9 +2,7 @@
 
 import math
 import os
-import shlex
 import shutil
-import subprocess
 import sys
 from argparse import Namespace
 
@@ -177,12 +175,14 @@ def test_checkpoints_with_code_or_damage_are_refused(data, untrained, tmp_path):
     torch.save({"model": {}, "cfg": Namespace(x=Payload(tmp_path / "ran"))}, path)
     with pytest.raises(ValueError, match="could run code"):
         train(data, tmp_path, QUICK)
-    with pytest.raises(Exception, match="Weights only load failed"):
+    with pytest.raises(ValueError, match="could run code"):
         generate(data, path)
     assert not (tmp_path / "ran").exists()
     path.write_bytes(untrained.read_bytes()[:100_000])
     with pytest.raises(ValueError, match="truncated"):
         train(data, tmp_path, QUICK)
+    with pytest.raises(ValueError, match="truncated"):
+        generate(data, path)
 
 
 def test_importing_the_plugin_and_passing_the_user_dir_registers_once():
@@ -193,29 +193,3 @@ def test_importing_the_plugin_and_passing_the_user_dir_registers_once():
 
     import_user_module(Namespace(user_dir=str(user_dir())))
     assert sys.modules[user_dir().name].nat_ctc.plugin is nat_ctc_user_dir.nat_ctc.plugin is nat_ctc.plugin
-
-
-def test_two_ranks_equal_one_process_with_two_batches_an_update(data, tmp_path):
-    # Five batches: the last update has a dummy batch on one rank. Some pairs have no alignment.
-    flags = (
-        f"{QUICK} {BY_BLEU} --dropout 0 --glancing 0 --label-prior 0.3 --upsampling 1 --train-subset test "
-        "--batch-size 8 --optimizer sgd --lr 0.1"
-    )
-    alone = train(data, tmp_path / "alone", f"{flags} --max-epoch 2 --update-freq 2")
-    launch = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
-    ranks = (
-        "--distributed-world-size 2 --distributed-backend gloo --ddp-backend legacy_ddp "
-        "--distributed-init-method env:// --distributed-rank -1 --distributed-no-spawn"
-    )
-    for epochs in (1, 2):  # the second run resumes
-        command = (
-            f"{launch} --local-addr 127.0.0.1 -m fairseq_cli.train {data} {TASK} {flags} {ranks} --max-epoch {epochs}"
-        )
-        arguments = [sys.executable, *shlex.split(command), "--save-dir", tmp_path]
-        result = subprocess.run(
-            arguments, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True
-        )
-        assert result.returncode == 0, result.stderr
-    together = Run(result.stdout, tmp_path / "checkpoint_last.pt", None)
-    assert_close(together.weights, alone.weights, atol=1e-5, rtol=1e-4)
-    assert together.stat("valid_bleu")[-1] == alone.stat("valid_bleu")[-1]

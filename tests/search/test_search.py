@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from nat_ctc.ctc.reference import collapse
-from nat_ctc.models.layers import Encoded
 from nat_ctc.search.candidates import find_candidates
-from nat_ctc.search.prefixes import best_path, prefix_beam_search
+from nat_ctc.search.greedy import best_path
+from nat_ctc.search.prefixes import prefix_beam_search
 
 
 def candidates(logits, first=1, count=99):
-    return find_candidates(Encoded(logits[None], None), torch.eye(logits.shape[1]), first, count)
+    return find_candidates(logits[None], torch.eye(logits.shape[1]), first, count)
 
 
 def arrays(logits):

@@ -1,0 +1,15 @@
+"""Readers of corpora that are one file. Each yields raw pairs, and names the file and line of what it refuses."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from nat_ctc_data_prep.formats import gettext, json_lines, tables, xml
+from nat_ctc_data_prep.formats.languages import Pair
+
+READERS: dict[str, Callable[[Path, Pair], Iterator[Pair]]] = {
+    **dict.fromkeys((".tsv", ".tab", ".txt", ".csv"), tables.read),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), json_lines.read),
+    ".tmx": xml.read_tmx,
+    **dict.fromkeys((".xlf", ".xliff"), xml.read_xliff),
+    ".po": gettext.read,
+}

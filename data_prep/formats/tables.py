@@ -1,0 +1,121 @@
+"""TSV and CSV, as scripts and spreadsheets write them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from nat_ctc.text.lines import MOST_LINE_BYTES, raw_lines
+from nat_ctc_data_prep.formats.languages import Pair, locale_of, positions
+
+Row = tuple[int, list[str]]  # a line number, and cells
+_SAMPLE, _TOP = 200, 10  # rows: to tell the delimiter from, and in which a header can be
+_QUOTED_ROW = re.compile(r'(?:(?:"[^"]*(?:""[^"]*)*"|[^"\t]*)(?:\t|\Z))+')
+
+
+def _parse(lines: Iterable[str], delimiter: str, path: Path, strict: bool = True) -> Iterator[Row]:
+    csv.field_size_limit(MOST_LINE_BYTES)
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, strict=strict, skipinitialspace=True)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f'{path}, line {start}: {error}. A quote inside a quoted cell is written as "".') from None
+
+
+def _delimiter(path: Path, languages: Pair) -> str:
+    """The one that makes a header, or else gives the most rows the same number of cells."""
+    lines, shares = list(islice(filter(str.strip, raw_lines(path)), _SAMPLE)), {}
+    for delimiter in "\t,;|":
+        rows = [*_parse(lines, delimiter, path, strict=False)] if delimiter != "\t" else [*_split(lines)]
+        if _header(rows, languages, path):
+            return delimiter
+        shares[delimiter] = max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)
+    if shares["\t"] > len(lines) // 2 or not lines or (shares["\t"] and ".csv" not in path.name.lower()):
+        return "\t"
+    first, second, *_ = sorted(shares, key=lambda delimiter: -shares[delimiter])
+    if shares[first] == shares[second] or ".txt" in path.name.lower():
+        raise ValueError(f"{path}, line 1: cannot tell what separates its columns. {_add_header(languages)}")
+    return first
+
+
+def _add_header(languages: Pair) -> str:
+    return f"Add a header row with the columns {languages[0]} and {languages[1]}."
+
+
+def _split(lines: Iterable[str]) -> Iterator[Row]:
+    return enumerate((line.split("\t") for line in lines), 1)
+
+
+def _has_quoted_cells(path: Path) -> bool:
+    """A script's TSV has no quoting, so its quotes are text. A spreadsheet's quotes every cell that has one."""
+    record, needs_quoting, all_quoted, commas_quoted = "", False, True, True
+    for line in raw_lines(path):
+        if not record and '"' not in line:
+            all_quoted, commas_quoted = all_quoted and not line.strip(), commas_quoted and "," not in line
+        elif (record := f"{record}\n{line}" if record else line).count('"') % 2 == 0:
+            if not _QUOTED_ROW.fullmatch(record := record.rstrip(" ")):
+                return False
+            quoted, bare = re.findall(r'"([^"]*(?:""[^"]*)*)"', record), re.sub(r'"[^"]*"', "", record)
+            if any("\t" in cell and "\n" in cell for cell in quoted):  # two stray quotes, lines apart
+                return False
+            needs_quoting |= any(re.search(r'["\t\n]', cell) for cell in quoted)
+            all_quoted &= not bare.strip()
+            commas_quoted &= "," not in bare and all("," in cell for cell in quoted)
+            record = ""
+        elif len(record) > MOST_LINE_BYTES // 64:
+            return False
+    return not record and (needs_quoting or all_quoted or commas_quoted)
+
+
+def _header(rows: Iterable[Row], languages: Pair, path: Path) -> tuple[int, int, int] | None:
+    """The header's index among `rows`, and the columns of the source and the target."""
+    for index, (number, cells) in enumerate(islice(rows, _TOP)):
+        labels = tuple(cell.strip().strip('"') for cell in cells)
+        try:
+            source, target = positions(labels, languages)
+        except ValueError as error:
+            if len(labels) > 2:  # two such cells are a pair, as "English" and "English"
+                raise ValueError(f"{path}, line {number}: {error}") from None
+        else:
+            if source is not None and target is not None:
+                return index, source, target
+    return None
+
+
+def _filled(cells: list[str]) -> list[int]:
+    return [at for at, cell in enumerate(cells) if cell.strip()]
+
+
+def read(path: Path, languages: Pair) -> Iterator[Pair]:
+    """With a header, any columns in any order. Without one, the source and then the target."""
+    delimiter, lines = _delimiter(path, languages), raw_lines(path)
+    rows = _parse(lines, delimiter, path) if delimiter != "\t" or _has_quoted_cells(path) else _split(lines)
+    rows = (row for row in rows if "".join(row[1]).strip())
+    top = list(islice(rows, _TOP))
+    if header := _header(top, languages, path):
+        index, source, target = header
+        top, width = top[index + 1 :], len(top[index][1])
+    elif index_and_row := next(((at, row) for at, row in enumerate(top) if len(_filled(row[1])) > 1), None):
+        index, (number, cells) = index_and_row  # the rows of one cell above it are a title
+        is_header = all(
+            re.fullmatch(r"[a-z]{2}([-_][a-z]+)?", cells[at].strip().lower()) and locale_of(cells[at])
+            for at in _filled(cells)
+        )
+        if len(_filled(cells)) > 2 or is_header:
+            raise ValueError(f"{path}, line {number}: cannot tell which columns are the pair. {_add_header(languages)}")
+        source, target = _filled(cells)
+        top, width = top[index:], target + 1
+    elif top:
+        raise ValueError(f"{path}, line {top[0][0]}: it has one column, and a pair needs two.")
+    for number, cells in chain(top, rows):
+        if len(cells) <= max(source, target) or "".join(cells[width:]).strip():
+            raise ValueError(
+                f"{path}, line {number}: {len(cells)} cells where there should be {width}. "
+                f"Look for a missing or an unquoted {delimiter!r}."
+            )
+        yield cells[source], cells[target]

@@ -1,0 +1,39 @@
+"""The flags of the `nat_translation` task."""
+
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from fairseq.dataclass import ChoiceEnum
+from fairseq.tasks.translation import TranslationConfig
+from omegaconf import II
+
+Precision: Any = ChoiceEnum(["auto", "bf16", "fp32"])
+Rule: Any = ChoiceEnum(["argmax", "mean"])
+
+
+def _optional(text: str) -> Any:
+    return field(default=None, metadata={"help": text})
+
+
+@dataclass
+class NatTranslationConfig(TranslationConfig):
+    precision: Precision = field(
+        default="auto", metadata={"help": "arithmetic of training: auto is bf16 where that is faster, else fp32"}
+    )
+    max_source_positions: int = field(default=4096, metadata={"help": "most tokens in a source"})
+    max_target_positions: int = field(default=4096, metadata={"help": "most tokens in a target"})
+    no_placeholders: bool = field(
+        default=False,
+        metadata={"help": "let the model read numbers, addresses and unseen scripts, and risk losing them"},
+    )
+    arpa: Optional[str] = _optional("decoding: an n-gram model over the subwords, from nat-ctc lm or KenLM")
+    arpa_weight: Optional[float] = _optional("decoding: its weight; nat-ctc tune finds the best (default: 0.3)")
+    length_bonus: Optional[float] = _optional("decoding with --arpa or --graph: nats for each token (default: 1)")
+    graph: Optional[str] = _optional("decoding: hold the output to this OpenFst graph or word list")
+    rescore_with: Optional[str] = _optional("decoding: let this teacher's checkpoint rescore the whole beam")
+    rescore_weight: Optional[float] = _optional("decoding: the teacher's share of the score (default: 0.75)")
+    fertility_rule: Optional[Rule] = _optional("decoding: how to choose fertilities (default: argmax)")
+    checkpoint_paths: Optional[str] = II("common_eval.path")
+    bf16: bool = II("common.bf16")
+    best_checkpoint_metric: str = II("checkpoint.best_checkpoint_metric")
+    maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")

@@ -1,0 +1,97 @@
+"""Read an OpenFst file or a word list as an automaton over the translator's subwords."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nat_ctc.search.automaton import NOWHERE, Automaton
+from nat_ctc.text.lines import read_lines
+from nat_ctc.text.subwords import PLACEHOLDERS, UNK, Subwords
+
+_OPENFST = (2125659606).to_bytes(4, "little")
+MOST_STATES = 2_000_000  # after determinising, which for some weighted graphs never ends
+Arcs = dict[tuple[int, int], tuple[float, int]]  # from a state and a label to a weight and a state
+
+
+def _automaton(start: int, arcs: Arcs, finals: np.ndarray) -> Automaton:
+    keys, values = np.array([*arcs], np.int64).reshape(-1, 2).T, np.array([*arcs.values()]).reshape(-1, 2).T
+    return Automaton.of(start, (keys[0], keys[1], values[0], values[1]), finals)
+
+
+def lexicon(words: Iterable[str], subwords: Subwords) -> Automaton:
+    """Any sequence of the words, with punctuation and verbatim spans between them.
+
+    A word may also be capitalised, and may follow an opening quote or a hyphen directly.
+    """
+    apart, joined = 0, 1  # after a word, only a space or a sign can come; after a sign, a word can too
+    arcs: Arcs = {}
+    finals = [0.0, 0.0]
+    forms = sorted({form for word in words for form in (word, word[0].upper() + word[1:])})
+    # A sign keeps SentencePiece from putting its space before the word.
+    bare = [ids[len(subwords.encode(["\0"])[0]) :] for ids in subwords.encode([f"\0{form}" for form in forms])]
+    signs = [symbol for symbol, text in enumerate(subwords.spellings) if text and symbol not in subwords.lettered]
+    arcs.update({(apart, symbol): (0.0, joined) for symbol in (*signs, *PLACEHOLDERS)})
+    for ids in (*subwords.encode(forms), *bare):
+        # Signs at the start of a word are covered already.
+        start = next((at for at, symbol in enumerate(ids) if arcs.get((apart, symbol)) != (0.0, joined)), len(ids))
+        state = apart if start < len(ids) and subwords.spellings[ids[start]].startswith(" ") else joined
+        for symbol in ids[start:]:
+            if (state, symbol) not in arcs:
+                arcs[state, symbol] = 0.0, len(finals)
+                finals.append(-np.inf)
+            state = arcs[state, symbol][1]
+        finals[state] = 0.0
+    automaton = _automaton(apart, arcs, np.array(finals))
+    automaton.fallbacks[automaton.finals == 0] = apart
+    automaton.fallbacks[apart] = NOWHERE
+    return automaton
+
+
+def _arcs(graph: Any) -> list[tuple[int, int, float, int]]:
+    import kaldifst
+
+    return [
+        (state, arc.ilabel, -arc.weight.value, arc.nextstate)
+        for state in kaldifst.StateIterator(graph)
+        for arc in kaldifst.ArcIterator(graph, state)
+    ]
+
+
+def _read_openfst(path: Path, subwords: Subwords) -> Automaton:
+    """The input side counts, and a text weighs what its best path does."""
+    import kaldifst
+
+    if (read := kaldifst.StdFst.read(str(path))) is None or read.start == NOWHERE:
+        raise ValueError(f"{path} is damaged or empty, or its arcs are not of OpenFst's standard type.")
+    graph, ids = kaldifst.StdVectorFst(), {subwords.piece(symbol): symbol for symbol in range(UNK, len(subwords))}
+    for state in kaldifst.StateIterator(read):
+        graph.set_final(graph.add_state(), read.final(state))
+    graph.start, names = read.start, read.input_symbols
+    for state, label, weight, target in _arcs(read):
+        name = label if names is None else names.find(label)
+        symbol = label if names is None or not label else ids.get(name, NOWHERE)
+        if label and not UNK <= symbol < len(subwords):
+            raise ValueError(f"{path} has the label {name!r}, which is not one of the translator's subwords.")
+        graph.add_arc(state, kaldifst.StdArc(symbol, symbol, -weight, target))
+    kaldifst.rmepsilon(graph)
+    if graph.start == NOWHERE:
+        raise ValueError(f"{path} accepts no text.")
+    graph = kaldifst.determinize(graph, delta=1e-6, nstate=MOST_STATES)
+    if graph.num_states >= MOST_STATES:
+        raise ValueError(f"{path} has {MOST_STATES:,} states or more once determinised. Use a smaller graph.")
+    arcs = {(state, label): (weight, target) for state, label, weight, target in _arcs(graph)}
+    return _automaton(graph.start, arcs, -np.array([graph.final(state).value for state in range(graph.num_states)]))
+
+
+def read_graph(path: Path, subwords: Subwords) -> Automaton:
+    """A binary OpenFst file, or text whose words are the lexicon."""
+    with path.open("rb") as stream:
+        if stream.read(4) == _OPENFST:
+            return _read_openfst(path, subwords)
+    words = [word for line in read_lines(path) for word in line.split()]
+    if path.suffix == ".fst" or not any(re.search(r"[^\W\d]", word) for word in words):
+        raise ValueError(f"{path} is neither a list of words nor a binary OpenFst file, as fstcompile writes.")
+    return lexicon(words, subwords)

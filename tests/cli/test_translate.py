@@ -1,0 +1,78 @@
+import gzip
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from subprocess import PIPE, Popen
+
+import pytest
+
+from nat_ctc import Translator
+from nat_ctc.runtime.stored import DEMO
+
+COMMAND = [Path(sys.executable).with_name("nat-ctc"), "translate"]
+LINES = ["The dog sees a cat.", "", "A man buys 3 books."]
+
+
+def run(*flags, stdin=b""):
+    return subprocess.run([*COMMAND, *flags], input=stdin, capture_output=True, env={"LC_ALL": "C"})
+
+
+def test_files_and_standard_input_as_people_save_them(exported, tmp_path):
+    expected = "".join(f"{line}\n" for line in Translator(exported).translate(LINES)).encode()
+    saved = "\ufeffThe\rdog\u2028sees\x85a\x0ccat.\r\n \r\nA man buys 3 books.".encode()
+    (tmp_path / "in.gz").write_bytes(gzip.compress(saved))
+    assert run("--model", exported, stdin=saved).stdout == expected
+    assert run("--model", exported, tmp_path / "in.gz", tmp_path / "in.gz").stdout == expected * 2
+
+
+def test_json_lines(exported):
+    result = run("--model", exported, "--jsonl", "--nbest", "3", stdin="\n".join(LINES).encode())
+    records = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [record["source"] for record in records] == LINES
+    assert [len(record["translations"]) for record in records] == [3, 1, 3]
+    assert records[0]["translations"][0].keys() == {"text", "score", "tokens", "confidences"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "stdin", "message"),
+    [
+        ([], b"ok\nsch\xf6n\n", b"standard input, line 2: not UTF-8"),
+        (["--nbest", "2"], b"", b"--nbest needs --jsonl"),
+        (["--model", "nowhere"], b"", b"nowhere is not a model folder"),
+        (["nowhere.txt"], b"", b"nowhere.txt"),
+    ],
+)
+def test_errors_are_one_line(flags, stdin, message):
+    result = run(*flags, stdin=stdin)
+    assert (result.returncode, result.stderr.count(b"\n")) == (1, 1)
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize("ending", ["interrupt", "closed pipe"])
+def test_a_line_is_answered_at_once_and_the_end_is_quiet(ending):
+    with Popen(COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0) as process:
+        process.stdin.write(b"Good morning.\n")
+        assert process.stdout.readline().startswith(b"Guten Morgen")
+        if ending == "interrupt":
+            process.send_signal(signal.SIGINT)
+        else:
+            process.stdout.close()
+            process.stdin.write(b"Thank you.\n")
+        assert process.stderr.read().strip() == b""
+
+
+def test_the_runtime_imports_nothing_heavy():
+    code = "import sys, nat_ctc; nat_ctc.Translator().translate(['I have 2 dogs.']); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"torch", "fairseq", "numba", "scipy"}.isdisjoint(modules)
+
+
+def test_the_demo_is_small_and_keeps_the_facts():
+    assert sum(path.stat().st_size for path in DEMO.iterdir()) <= 8_000_000
+    lines = ["The room costs 1177 dollars.", "I like Αθήνα very much. 🙂", "Write to {name} at info@example.org."]
+    price, city, mail = Translator().translate(lines)
+    assert price == "Das Zimmer kostet 1177 Dollar."
+    assert "Αθήνα" in city and city.endswith(". 🙂")
+    assert "{name}" in mail and "info@example.org" in mail

@@ -1,0 +1,123 @@
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nat_ctc.text.lines import normalise
+from nat_ctc.text.restoring import restore
+from nat_ctc.text.segments import MOST_TOKENS, Segmenter
+from nat_ctc.text.subwords import PLACEHOLDERS, UNK, Subwords
+from nat_ctc.text.translations import Translation, copy_of, join
+from nat_ctc_data_prep import grammar
+
+SUBWORDS = Subwords.train([line for pair in grammar.pairs(300) for line in pair] + ["0123456789 π (!?)"], 600)
+SEGMENTER = Segmenter(SUBWORDS, "en", placeholders=True)
+FACTS = [
+    *["5", "1177", "3.14", "1,000,000", "-7", "10:30", "2014-05-03", "$5.50", "50%", "½", "５", "A320", "v1.2.3"],
+    *["https://example.org/a_(b)?c=1&d=%20#e", "www.example.com", "example.co.uk/x", "jörg.k+1@example.de", "@name"],
+    *["🙂", "👨‍👩‍👧", "🇩🇪", "1️⃣", "👍🏽", "❤️", "€", "Αλέξανδρος Παππάς", "Москва", "北京", "Łukasz", "नमस्ते", "مرحبا"],
+    *["%s", "%1$d", "%(name)s", "%.2f", "%name%", "{name}", "{}", "{0:>5}", "{{ limit }}", "${HOME}", "</s>", "&amp;"],
+]
+
+
+def segment(line):
+    [[found]] = SEGMENTER.split([line])
+    return found
+
+
+def text(found, translation):
+    return SUBWORDS.decode(restore(SEGMENTER, found, translation)[0])
+
+
+@pytest.mark.parametrize("fact", FACTS)
+def test_a_fact_is_one_span_whatever_is_around_it(fact):
+    for line in (f"The dog sees {fact} today.", f"The dog sees {fact}.", f"a dog ({fact}), a cat", fact):
+        assert segment(line).spans == [fact]
+
+
+@pytest.mark.parametrize(
+    "line", ["The König’s “dog” – e.g. at 'home'…", "a dog-cat & so on; 100% no".replace("100%", "%")]
+)
+def test_ordinary_text_has_no_span(line):
+    assert not segment(line).spans
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from(FACTS), max_size=12),
+    st.lists(st.integers(UNK, len(SUBWORDS) - 1) | st.sampled_from(PLACEHOLDERS), max_size=20),
+)
+def test_every_span_reaches_the_output_whatever_the_model_says(facts, translation):
+    found = segment(" dog ".join(facts))
+    output = text(found, translation)
+    assert all(output.count(fact) >= facts.count(fact) for fact in facts)
+    assert set(restore(SEGMENTER, found, translation)[0]).isdisjoint(PLACEHOLDERS)
+
+
+def test_spans_follow_their_placeholders_and_gain_no_digit():
+    found, space = segment("The dog sees 5 cats and 70 men."), SUBWORDS.space
+    [der], [hund], zero = *SUBWORDS.encode(["der", "Hund"]), SUBWORDS.spellings.index("0")
+    first, second = PLACEHOLDERS[:2]
+    assert text(found, [space, second, der, space, first, space, first]) == "70 der 5"
+    assert text(found, [space, first, zero, hund, space, second]) == "5 0 Hund 70"
+    assert text(found, [space, first, second]) == "5 70"
+
+
+def test_a_span_that_was_left_out_goes_where_it_was():
+    [translation] = SUBWORDS.encode(["Der Hund sieht eine Katze."])
+    for line, expected in [
+        ("🙂 The dog sees a cat.", "🙂 Der Hund sieht eine Katze."),
+        ("The dog sees 🙂 a cat.", "Der Hund 🙂 sieht eine Katze."),
+        ("The dog sees a cat 🙂.", "Der Hund sieht eine Katze 🙂."),
+        ("The dog sees a cat🙂", "Der Hund sieht eine Katze. 🙂"),
+    ]:
+        assert text(segment(line), translation) in (expected, expected.replace("🙂 sieht", "sieht 🙂"))
+
+
+@given(
+    st.lists(st.sampled_from([*FACTS, "dog", "The cat.", "A", "a,", "x" * 300, "Why?"]), max_size=200)
+    | st.lists(st.text())
+)
+def test_segments_are_short_and_lose_nothing(words):
+    line = normalise(" ".join(words))
+    [segments] = SEGMENTER.split([line])
+    assert all(len(found.ids) <= MOST_TOKENS for found in segments)
+    [joined] = join(SEGMENTER, segments, [[copy_of(found)] for found in segments])
+    assert [*filter(str.isalnum, SUBWORDS.decode(joined.tokens))] == [*filter(str.isalnum, line)]
+
+
+def test_sentences():
+    [segments] = SEGMENTER.split(['Mr. King is approx. ten. "Why?" See www.a.org/b?c=1. 🙂'])
+    assert [text(found, found.ids) for found in segments] == [
+        "Mr. King is approx. ten.",
+        '"Why?"',
+        "See www.a.org/b?c=1.",
+        "🙂",
+    ]
+
+
+def test_runners_up_change_the_segment_that_costs_least():
+    [segments] = SEGMENTER.split(["The dog. The cat."])
+    words = dict(zip("abcd", SUBWORDS.encode(["der", "die", "Hund", "Katze"]), strict=True))
+    options = [
+        [Translation(words[key], score, [0.0] * 9) for key, score in row]
+        for row in ((("a", -1), ("b", -5)), (("c", -2), ("d", -3)))
+    ]
+    found = join(SEGMENTER, segments, options, nbest=3, length_penalty=0)
+    assert [(SUBWORDS.decode(each.tokens), each.score) for each in found] == [
+        ("der Hund", -3),
+        ("der Katze", -4),
+        ("die Hund", -7),
+    ]
+
+
+def test_training_covers_only_what_the_target_keeps():
+    source, target = SEGMENTER.training_pair(
+        "2 dogs, 1,000 cats, 7 men.", "7 Männer, zwei Hunde, 1.000 Katzen.", Random(0)
+    )
+    thousand, seven = (symbol for symbol in source if symbol in PLACEHOLDERS)
+    assert [symbol for symbol in target if symbol in PLACEHOLDERS] == [seven, thousand]
+    assert SUBWORDS.decode(source).startswith("2 dogs")
+    practice = [SEGMENTER.training_pair("a hotel", "ein Hotel", Random(seed)) for seed in range(400)]
+    assert {source[-1] for source, target in practice if source[-1] == target[-1] < 260} == set(PLACEHOLDERS[4:])
