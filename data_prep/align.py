@@ -39,8 +39,8 @@ def _train(pairs: Iterable[Sentences]) -> Callable[[list[Sentences]], list[list[
     from thot.alignment import FastAlignModel
 
     model = FastAlignModel()
-    for pair in pairs:
-        model.add_sentence_pair(*([*map(str, ids)] for ids in pair))
+    for source, target in pairs:
+        model.add_sentence_pair([*map(str, source)], [*map(str, target)])
     model.start_training()
     for _ in range(_ITERATIONS):
         model.train()

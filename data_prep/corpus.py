@@ -1,7 +1,7 @@
 """Read a parallel corpus as a stream of normalised pairs."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from nat_ctc.text.lines import normalise, read_lines
@@ -49,7 +49,10 @@ def read_corpus(path: Path, languages: Pair) -> Iterator[Pair]:
         raise ValueError(
             f"{path} is none of {', '.join(READERS)}. For two line-aligned files, give the prefix that they share."
         )
-    return ((_one_line(source), _one_line(target)) for source, target in reader(path, languages))
+    pairs = ((_one_line(source), _one_line(target)) for source, target in reader(path, languages))
+    if (first := next(pairs, None)) is None:
+        raise ValueError(f"{path} holds no pairs. Export it again, or leave it out.")
+    return chain([first], pairs)
 
 
 def _one_line(text: str) -> str:

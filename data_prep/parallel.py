@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from nat_ctc.machine import cores
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _WORTH_A_POOL = 32  # items
 _work: list[Any] = []  # in a worker, its function
 

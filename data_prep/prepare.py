@@ -46,7 +46,7 @@ def _hold_out(text: Path, languages: Pair, sizes: dict[str, int]) -> None:
 def _learn_subwords(train: Path, languages: Pair, pairs: int, vocabulary: int | None) -> Subwords:
     sample = islice(read_pairs(train, languages), 0, None, -(-pairs // _SUBWORD_SAMPLE))
     corpus_bytes = sum(side(train, language).stat().st_size for language in languages)
-    return Subwords.train(list(chain.from_iterable(sample)), vocabulary or default_vocabulary(corpus_bytes))
+    return Subwords.train(chain.from_iterable(sample), vocabulary or default_vocabulary(corpus_bytes))
 
 
 def prepare(

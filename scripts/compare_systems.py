@@ -92,7 +92,8 @@ def fairseq_nat(data: Path, folder: Path, updates: int) -> Path:
     )
     flags = f"""
         {sizes} --task translation_lev_muon --criterion nat_loss --noise full_mask --label-smoothing 0.1 --dropout 0
-        --src-embedding-copy --pred-length-offset --length-loss-factor 0.1 --batch-size 80 --required-batch-size-multiple 1
+        --src-embedding-copy --pred-length-offset --length-loss-factor 0.1
+        --batch-size 80 --required-batch-size-multiple 1
         --optimizer nat_muon --lr 0.007 --clip-norm 1 --lr-scheduler polynomial_decay --warmup-updates {updates // 20}
         --max-update {updates} --total-num-update {updates} --disable-validation --no-epoch-checkpoints --num-workers 0
     """

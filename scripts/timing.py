@@ -1,12 +1,18 @@
 """What the benchmarks share: side-by-side timing, and a record of the machine."""
 
+import contextlib
+import os
 import platform
 import statistics
+import subprocess
+import tempfile
+import threading
 import time
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+import psutil
 import torch
 
 
@@ -53,3 +59,27 @@ def print_row(*cells: object, header: bool = False) -> None:
         "\n" * header + "| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|") * header,
         flush=True,
     )
+
+
+def run_measured(*command: object, stdin: Path | None = None) -> tuple[float, float]:
+    """A command's seconds, and the peak megabytes of it and its children together. Its output is dropped."""
+    with tempfile.TemporaryFile() as log, open(stdin or os.devnull, "rb") as source:
+        start, peak = time.perf_counter(), 0
+        process = subprocess.Popen(list(map(str, command)), stdin=source, stdout=subprocess.DEVNULL, stderr=log)
+        done = threading.Event()
+
+        def watch() -> None:
+            nonlocal peak
+            while not done.wait(0.1):
+                with contextlib.suppress(psutil.Error):
+                    parent = psutil.Process(process.pid)
+                    peak = max(peak, sum(each.memory_info().rss for each in (parent, *parent.children(True))))
+
+        threading.Thread(target=watch).start()
+        status = process.wait()
+        seconds = time.perf_counter() - start
+        done.set()
+        if status:
+            log.seek(0)
+            raise ChildProcessError(log.read().decode()[-2000:])
+    return seconds, peak / 2**20

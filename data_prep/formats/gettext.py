@@ -1,5 +1,6 @@
 """gettext PO files, whose header names the language of the translations."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,10 +9,15 @@ from babel.messages.pofile import PoFileError, read_po
 from nat_ctc.text.lines import raw_lines
 from nat_ctc_data_prep.formats.languages import Pair, is_reversed
 
+_LINE = re.compile(r'|#.*|(msg(ctxt|id|id_plural|str|str\[\d+\])[ \t]+)?"[^"\\]*(\\.[^"\\]*)*"')
+
 
 def read(path: Path, languages: Pair) -> Iterator[Pair]:
     """A plural gives two pairs. A fuzzy translation counts as none."""
     lines = list(raw_lines(path))
+    for number, line in enumerate(lines, 1):
+        if not _LINE.fullmatch(line.strip()):  # Babel would take whatever is there for a quoted string
+            raise ValueError(f"{path}, line {number}: not a valid PO entry: {line[:40]}")
     try:
         catalogue = read_po(lines, ignore_obsolete=True, abort_invalid=True)
         reverse = is_reversed(None, catalogue.locale_identifier, languages)

@@ -56,7 +56,9 @@ def _read(path: Path, root: str, units: list[str], pairs_of: Callable[[Any], Ite
                 while unit.getprevious() is not None:
                     del unit.getparent()[0]
         except etree.XMLSyntaxError as error:
-            raise ValueError(f"{path}, line {error.lineno or 1}: cannot be read as XML: {error.msg}") from None
+            raise ValueError(
+                f"{path}, line {error.lineno or 1}: cannot be read as XML: {' '.join(error.msg.split())}"
+            ) from None
     if (found := etree.QName(parser.root).localname) != root:
         raise ValueError(f"{path}, line {parser.root.sourceline}: its root is <{found}>, not <{root}>.")
 
@@ -89,10 +91,11 @@ def read_xliff(path: Path, languages: Pair) -> Iterator[Pair]:
             facts.get("source-language", facts.get("srcLang")),
             facts.get("target-language", facts.get("trgLang")),
         )
-        step = -1 if is_reversed(*declared, languages) else 1
+        reverse = is_reversed(*declared, languages)
         for segment in () if facts.get("translate") == "no" else unit.findall("{*}segment") or [unit]:
             target = segment.find("{*}target")
             is_translated = target is not None and target.get("state") not in _UNTRANSLATED
-            yield (_text(segment.find("{*}source")), _text(target) if is_translated else "")[::step]
+            pair = _text(segment.find("{*}source")), _text(target) if is_translated else ""
+            yield pair[::-1] if reverse else pair
 
     return _read(path, "xliff", ["trans-unit", "unit"], pairs_of)

@@ -32,18 +32,29 @@ def _scales(unaligned: Tensor, upstream: Tensor, problem: Problem, reduction: st
     return scales
 
 
+def _scaled(gradient: Tensor, factor: Tensor) -> Tensor:
+    """In place. Only a CPU can look at the factor without waiting."""
+    is_one = factor.is_cpu and not torch.compiler.is_compiling() and factor.item() == 1
+    return gradient if is_one else gradient.mul_(factor)
+
+
 class LogitLoss(torch.autograd.Function):
-    """The loss of (B, T, V) logits."""
+    """The loss of (B, T, V) logits.
+
+    On a CPU, a small problem's time is in its calls, so its one pass over the logits also writes their gradient.
+    """
 
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool
+        ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool, early: bool
     ) -> tuple[Tensor, Tensor]:
         logits = logits.contiguous()
         summary, flow = operators.lattice(logits, False, *problem, ALL_PATHS)
-        norms = operators.normalisers(logits, problem.frame_lengths, problem.columns, flow)
-        losses = norms.sum(1) - _objective(summary, problem)
-        ctx.save_for_backward(logits, flow, losses == torch.inf)
+        objective, lattice = _objective(summary, problem), (problem.frame_lengths, problem.columns, flow)
+        aligned = objective != -torch.inf
+        norms, gradient = operators.softmax(logits, aligned.double() if early else None, *lattice)
+        losses, ctx.gradient = norms.sum(1) - objective, gradient if early else None
+        ctx.save_for_backward(logits, flow, aligned)
         ctx.problem, ctx.reduction = problem, reduction
         ctx.mark_non_differentiable(summary)
         return _reduce(losses, problem, reduction, zero_infinity, logits.dtype), summary
@@ -51,11 +62,14 @@ class LogitLoss(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        logits, flow, unaligned = ctx.saved_tensors
+        if (gradient := ctx.gradient) is not None:
+            ctx.gradient = None  # it is given away; a second backward pass computes it again
+            return _scaled(gradient, upstream), None, None, None, None
+        logits, flow, aligned = ctx.saved_tensors
         problem = ctx.problem
-        scales = _scales(unaligned, upstream, problem, ctx.reduction)
-        gradient = operators.logit_gradient(logits, problem.frame_lengths, problem.columns, flow, scales)
-        return gradient, None, None, None
+        scales = _scales(~aligned, upstream, problem, ctx.reduction)
+        _, gradient = operators.softmax(logits, scales, problem.frame_lengths, problem.columns, flow)
+        return gradient, None, None, None, None
 
 
 class ProjectedLoss(torch.autograd.Function):
@@ -113,4 +127,4 @@ class ProjectedLoss(torch.autograd.Function):
         else:  # give the tensors away, uncopied; a second backward pass projects again
             ctx.gradients = None
         wanted = zip(gradients, ctx.needs_input_grad[:3], strict=True)
-        return *[gradient.mul_(factor) if need else None for gradient, need in wanted], None, None, None, None, None
+        return *[_scaled(gradient, factor) if need else None for gradient, need in wanted], None, None, None, None, None

@@ -10,6 +10,7 @@ from nat_ctc.ctc.autograd import LogitLoss, ProjectedLoss
 from nat_ctc.ctc.problem import Lengths, Problem, check_floats, pose
 
 Reduction = Literal["sum", "mean", "none"]
+_SMALL = 1 << 21  # logits
 
 
 class Outcome(NamedTuple):
@@ -41,7 +42,11 @@ def _check_reduction(reduction: str) -> None:
 
 def logit_outcome(logits: Tensor, problem: Problem, reduction: Reduction, zero_infinity: bool) -> Outcome:
     """`ctc_loss` of a checked problem, with the lattice's findings."""
-    return Outcome(*LogitLoss.apply(logits, problem, reduction, zero_infinity))
+    is_small = not torch.compiler.is_compiling() and logits.is_cpu and logits.numel() <= _SMALL
+    is_wanted = logits.requires_grad and torch.is_grad_enabled()
+    # In float16, a gradient that is not yet scaled up would underflow.
+    early = is_small and is_wanted and reduction == "sum" and logits.dtype != torch.float16
+    return Outcome(*LogitLoss.apply(logits, problem, reduction, zero_infinity, early))
 
 
 def projected_outcome(

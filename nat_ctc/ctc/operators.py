@@ -63,27 +63,25 @@ def lattice(
     return summary, flow
 
 
-def _norms_output(logits: Tensor, *_: Any) -> Tensor:
-    return logits.new_empty(logits.shape[:2], dtype=torch.float64)
+def _softmax_outputs(logits: Tensor, scales: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
+    shape = (0,) if scales is None else logits.shape
+    return logits.new_empty(logits.shape[:2], dtype=torch.float64), _large(logits, shape, logits.dtype)
 
 
-@traceable(_norms_output)
-def normalisers(logits: Tensor, frame_lengths: Tensor, columns: Tensor, flow: Tensor) -> Tensor:
-    """The log normaliser of each frame of contiguous `logits`, (B, T); 0 in padding."""
-    norms = _norms_output(logits)
+@traceable(_softmax_outputs)
+def softmax(
+    logits: Tensor, scales: Tensor | None, frame_lengths: Tensor, columns: Tensor, flow: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The log normaliser of each frame of contiguous `logits`, (B, T), 0 in padding.
+
+    With float64 `scales` (B,), also the gradient of the losses, weighted by those; else an empty tensor.
+    """
+    norms, gradient = _softmax_outputs(logits, scales)
+    out = None if scales is None else gradient.flatten(0, 1)
     backend(logits.device).run_softmax(
-        logits.flatten(0, 1), None, frame_lengths, columns, flow, None, norms.flatten(), None
+        logits.flatten(0, 1), None, frame_lengths, columns, flow, scales, norms.flatten(), out
     )
-    return norms
-
-
-@traceable(lambda logits, *_: logits.new_empty(logits.shape))
-def logit_gradient(logits: Tensor, frame_lengths: Tensor, columns: Tensor, flow: Tensor, scales: Tensor) -> Tensor:
-    """The gradient of the losses, weighted by float64 `scales` (B,), by contiguous `logits`."""
-    rows, out = logits.flatten(0, 1), _large(logits, logits.shape, logits.dtype)
-    norms = scales.new_empty(rows.shape[0])
-    backend(logits.device).run_softmax(rows, None, frame_lengths, columns, flow, scales, norms, out.flatten(0, 1))
-    return out
+    return norms, gradient
 
 
 def _projection_outputs(
@@ -108,7 +106,7 @@ def projection(
     columns: Tensor,
     flow: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`normalisers` of the projected frames, a chunk at a time.
+    """The normalisers of the projected frames, a chunk at a time.
 
     With `scales`, also the gradients by `hidden`, `weight` and `bias`; else three empty tensors.
     """

@@ -58,10 +58,10 @@ def _quick(tensor: Tensor) -> Any:
     return tensor.numpy() if tensor.is_cpu else tensor
 
 
-def _lengths(name: str, lengths: Tensor, letter: str, most: int) -> Any:
-    values = _quick(lengths)
-    _refuse(name, values, (values < 0) | (values > most), f"must be from 0 to {letter}={most}")
-    return values
+def _lengths(name: str, lengths: Tensor, letter: str, most: int) -> None:
+    if not lengths.is_cpu or not all(0 <= length <= most for length in lengths.tolist()):
+        values = _quick(lengths)
+        _refuse(name, values, (values < 0) | (values > most), f"must be from 0 to {letter}={most}")
 
 
 @traceable(lambda targets, *_: targets.new_empty(targets.shape[0], targets.shape[1] + 1))

@@ -35,8 +35,8 @@ def _sources(segmenter: Segmenter, data: Path, split: str, language: str, most: 
 
 
 def _learn_shortlist(model: CtcTranslator, segmenter: Segmenter, data: Path, languages: tuple[str, str]) -> Shortlist:
-    sides = (segmenter.subwords.encode(_sample(data, "train", language, _TRAINING)) for language in languages)
-    ranked = rank_symbols(*sides, model.config.symbols)
+    read, written = (segmenter.subwords.encode(_sample(data, "train", language, _TRAINING)) for language in languages)
+    ranked = rank_symbols(read, written, model.config.symbols)
     sources, decoder = _sources(segmenter, data, "valid", languages[0], _VALIDATION), Decoder(models=[model])
     found = (decoder(torch.tensor([ids]), torch.tensor([len(ids)]), [None])[0][0].tokens for ids in sources)
     return shorten(ranked, sources, list(found))

@@ -45,6 +45,6 @@ class NatTransducerCriterion(TokenCriterion):
 
     def step(self, model: Any, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         frames, _ = model.translator(batch.sources, batch.source_lengths)
-        lattice = model.translator.lattice(frames, batch.targets)
-        loss = -log_likelihood(*lattice, frames.lengths, batch.target_lengths).sum().float()
+        blanks, labels = model.translator.lattice(frames, batch.targets)
+        loss = -log_likelihood(blanks, labels, frames.lengths, batch.target_lengths).sum().float()
         return loss, {"loss": loss.detach()}

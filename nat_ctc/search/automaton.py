@@ -65,10 +65,10 @@ def step(automaton: Automaton, state: int, symbol: int) -> tuple[int, float]:
             else:
                 high = middle
         if low < end and automaton.labels[low] == symbol:
-            target, weight = np.int64(automaton.targets[low]), paid + automaton.weights[low]
+            target, weight = int(automaton.targets[low]), paid + automaton.weights[low]
             break
         paid += automaton.fallback_weights[state]
-        state = np.int64(automaton.fallbacks[state])
+        state = int(automaton.fallbacks[state])
     return target, weight
 
 

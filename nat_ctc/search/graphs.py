@@ -71,7 +71,7 @@ def _read_openfst(path: Path, subwords: Subwords) -> Automaton:
         graph.set_final(graph.add_state(), read.final(state))
     graph.start, names = read.start, read.input_symbols
     for state, label, weight, target in _arcs(read):
-        name = label if names is None else names.find(label)
+        name: Any = label if names is None else names.find(label)
         symbol = label if names is None or not label else ids.get(name, NOWHERE)
         if label and not UNK <= symbol < len(subwords):
             raise ValueError(f"{path} has the label {name!r}, which is not one of the translator's subwords.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ class Search:
         sizes = np.array([len(hypothesis) for hypothesis in pool])
         flat, ends = np.array([symbol for hypothesis in pool for symbol in hypothesis], np.int64), sizes.cumsum()
         totals, confidences, sources = zip(*(_align(view, flat, ends) for view in views), strict=True)
-        scores, confidence = sum(totals) / len(views), sum(confidences) / len(views)
+        scores, confidence = reduce(np.add, totals) / len(views), reduce(np.add, confidences) / len(views)
         if self.fusion is not None:
             scores += [self.fusion.score(hypothesis) for hypothesis in pool]
         scores /= (sizes + 1) ** self.length_penalty

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -83,7 +84,7 @@ class TransducerDecoder:
 
     @torch.no_grad()
     def __call__(self, tokens: Tensor, lengths: Tensor, forced: Sequence[Hypothesis | None]) -> list[list[Translation]]:
-        passes = [(model, *model(tokens, lengths)) for model in self.models]
+        passes: list[Any] = [(model, *model(tokens, lengths)) for model in self.models]
         proposals = [_propose(model, frames, self.search) for model, frames, _ in passes if None in forced]
         pools = [
             [*dict.fromkeys(each for found in proposals for each in found[b])] if given is None else [given]

@@ -3,7 +3,8 @@
 import codecs
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import sentencepiece
@@ -41,15 +42,21 @@ class Subwords:
             raise ValueError(f"{folder / FILE_NAME} is damaged. Restore it, or prepare the data again.") from None
 
     @classmethod
-    def train(cls, lines: Sequence[str], size: int) -> "Subwords":
+    def train(cls, lines: Iterable[str], size: int) -> "Subwords":
         """Learn at most `size` pieces by byte-pair encoding. No piece holds white space."""
-        counts = Counter("".join(lines))
-        ranked = [c for c, _ in counts.most_common() if not c.isspace() and c != _SPACE_MARK]
+        words, counts = Counter(chain.from_iterable(map(str.split, lines))), Counter[str]()
+        for word, count in words.items():
+            for character in word:
+                counts[character] += count
+        ranked = [character for character, _ in counts.most_common() if character != _SPACE_MARK]
         # Leave a third of the room to longer pieces, however many characters the script has.
         unlearnt = dict.fromkeys(map(ord, counts.keys() - ranked[: (size - _RESERVED) * 2 // 3]), " ")
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=(" ".join(line.translate(unlearnt).split()) for line in lines),
+            sentence_iterator=(
+                f"{part}\t{n}" for word, n in words.items() for part in word.translate(unlearnt).split()
+            ),
+            input_format="tsv",
             model_writer=model,
             model_type="bpe",
             vocab_size=size,

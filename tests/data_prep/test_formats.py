@@ -55,7 +55,8 @@ def xliff(pairs, source="en-GB", target="de"):
     )
     return (
         '<xliff xmlns="urn:oasis:names:tc:xliff:document:1.2" version="1.2">'
-        f'<file source-language="{source}" target-language="{target}"><body><group>{units}</group></body></file></xliff>'
+        f'<file source-language="{source}" target-language="{target}">'
+        f"<body><group>{units}</group></body></file></xliff>"
     )
 
 
@@ -186,6 +187,8 @@ BOMB = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 10))
         ("a.xlf", xliff(PAIRS, "en", "fr"), "line 1: it is en to fr, not en to de"),
         ("a.po", po(PAIRS, "fr"), "to fr, not en to de"),
         ("a.po", po([("a", "b")]) + "oops\n", "line 7: not a valid PO entry"),
+        ("a.po", po([("a", "b")]).replace('"a"', '"a" b'), "line 5: not a valid PO entry"),
+        ("a.csv", "en,de\n", "holds no pairs"),
         ("a.docx", "", "is none of .tsv"),
     ],
     ids=lambda value: str(value)[:20],

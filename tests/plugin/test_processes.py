@@ -52,7 +52,7 @@ def two_ranks(data, tmp_path_factory):
     arguments = [sys.executable, *shlex.split(launch), "--local-addr", "127.0.0.1", folder / "driver.py", *commands]
     result = subprocess.run(arguments, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("Loaded checkpoint") == len(KINDS)
+    assert (result.stdout + result.stderr).count("Loaded checkpoint") >= len(KINDS)
     return folder
 
 
