@@ -13,7 +13,9 @@ from unittest import mock
 
 from fairseq import checkpoint_utils
 from fairseq.logging import progress_bar
+from typer.testing import CliRunner
 
+from nat_ctc.cli.main import app
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes.commands import user_dir
 
@@ -77,3 +79,13 @@ def column(output, kind, field=-1):
 
 def interactive(data, model, lines, flags=""):
     return fairseq("interactive", f"{data} {TASK} --path {model} {flags}", "".join(f"{line}\n" for line in lines))
+
+
+def in_process(*command, log=None, stdin=""):
+    """The lines that nat-ctc or one of fairseq's commands prints."""
+    tool, *words = map(str, command)
+    if tool == "nat-ctc":
+        result = CliRunner().invoke(app, words, stdin, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout.splitlines()
+    return fairseq(tool.removeprefix("fairseq-"), shlex.join(words), stdin).splitlines()

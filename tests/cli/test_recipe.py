@@ -1,25 +1,15 @@
 import re
-import shlex
 
 import pytest
 from fairseq import options
-from typer.testing import CliRunner
 
-from nat_ctc.cli.main import app
 from nat_ctc.folders import read_manifest
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes import commands, presets
 from nat_ctc.recipes.presets import Preset, Stage
 from nat_ctc.text.lines import write_lines
 from nat_ctc_data_prep import grammar
-from tests.fairseq_tools import QUICK, fairseq
-
-
-def in_process(*command, log):
-    tool, *words = map(str, command)
-    if tool == "nat-ctc":
-        return CliRunner().invoke(app, words, catch_exceptions=False).stdout.splitlines()
-    return fairseq(tool.removeprefix("fairseq-"), shlex.join(words)).splitlines()
+from tests.fairseq_tools import QUICK, in_process
 
 
 def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
@@ -27,7 +17,9 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
     write_lines(tmp_path / "mono.en", ["A cat sees a cat today."])
     teacher = Stage(f"{presets.transformer(1, 1, 32, 32, 2)} --lr 0.02 --max-tokens 800", 8)
     monkeypatch.setitem(
-        presets.PRESETS, "multi30k", Preset(400, teacher, Stage(QUICK, 2), Stage("", 1), Stage("--ngram-weight 1", 1))
+        presets.PRESETS,
+        "multi30k",
+        Preset(380, 400, teacher, Stage(QUICK, 2), Stage("", 1), Stage("--ngram-weight 1", 1)),
     )
     tools = []
     monkeypatch.setattr(
