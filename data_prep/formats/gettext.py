@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from babel.messages.pofile import PoFileError, read_po
+import polib
 
-from nat_ctc.text.lines import raw_lines
+from nat_ctc.text.lines import read_lines
 from nat_ctc_data_prep.formats.languages import Pair, is_reversed
 
 _LINE = re.compile(r'|#.*|(msg(ctxt|id|id_plural|str|str\[\d+\])[ \t]+)?"[^"\\]*(\\.[^"\\]*)*"')
@@ -14,19 +14,18 @@ _LINE = re.compile(r'|#.*|(msg(ctxt|id|id_plural|str|str\[\d+\])[ \t]+)?"[^"\\]*
 
 def read(path: Path, languages: Pair) -> Iterator[Pair]:
     """A plural gives two pairs. A fuzzy translation counts as none."""
-    lines = list(raw_lines(path))
+    lines = list(read_lines(path))
     for number, line in enumerate(lines, 1):
-        if not _LINE.fullmatch(line.strip()):  # Babel would take whatever is there for a quoted string
+        if not _LINE.fullmatch(line):  # polib would take whatever is there for a quoted string
             raise ValueError(f"{path}, line {number}: not a valid PO entry: {line[:40]}")
     try:
-        catalogue = read_po(lines, ignore_obsolete=True, abort_invalid=True)
-        reverse = is_reversed(None, catalogue.locale_identifier, languages)
-    except PoFileError as error:
-        raise ValueError(f"{path}, line {error.lineno + 1}: not a valid PO entry: {error.line[:40]}") from None
-    except ValueError as error:
-        raise ValueError(f"{path}, line 1: {error}") from None
-    for message in catalogue:
-        sides = [[side] if isinstance(side, str) else side or [] for side in (message.id, message.string)]
-        for source, target in zip(*sides, strict=False) if message.id else ():
-            pair = source, "" if message.fuzzy else target
-            yield pair[::-1] if reverse else pair
+        entries = polib.pofile("\n".join(lines) + "\n", encoding="utf-8")
+        reverse = is_reversed(None, entries.metadata.get("Language"), languages)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    for entry in entries:
+        targets = [text for _, text in sorted(entry.msgstr_plural.items())] or [entry.msgstr]
+        for source, target in zip((entry.msgid, entry.msgid_plural), targets, strict=False):
+            if source and not entry.obsolete:
+                pair = source, "" if entry.fuzzy else target
+                yield pair[::-1] if reverse else pair

@@ -8,6 +8,7 @@ from babel import Locale, UnknownLocaleError
 
 Pair = tuple[str, str]
 _ROLES = ("source", "src"), ("target", "tgt", "trg", "translation")
+_FILLERS = "text", "sentence", "segment", "string", "phrase"
 
 
 def _parts(label: str) -> list[str]:
@@ -23,18 +24,19 @@ def locale_of(label: str) -> Locale | None:
         return None
 
 
-def is_language(label: str, language: str) -> bool:
-    """en-US, EN, eng and English are all en; pt is pt_BR, but pt-PT is not."""
-    if not (found := _parts(label)) or len(found) > 3:
+def is_language(label: str, language: str, speakers: Sequence[str] = ()) -> bool:
+    """en-US, EN, eng, text_en, "English (UK)" and, for German `speakers`, Englisch are en. pt-PT is not pt_BR."""
+    label = re.sub(r"\(.*\)$", "", label).strip()
+    found, (code, *region) = [part for part in _parts(label) if part not in _FILLERS], _parts(language) or [""]
+    if not found or len(found) > 3 or (len(found) > 1 and re.search(r"\w \w|[.!?]", label)):  # "English is easy"
         return False
-    code, *region = _parts(language) or [""]
     names = {code}
     if locale := locale_of(code):
-        names |= {name.casefold() for name in (locale.language, locale.english_name, locale.display_name) if name}
-    is_code = re.fullmatch(r"[A-Za-z]{3}([-_]\w+)*", label) and getattr(locale_of(label), "language", None) in names
-    is_tag = len(found) == 1 or not re.search(r"\w \w|[.!?]", label)  # "English is easy" is a sentence
+        readers = filter(None, map(locale_of, ("en", code, *speakers)))
+        names |= {locale.language, *(reader.languages.get(locale.language, code).casefold() for reader in readers)}
+    is_code = len(found[0]) == 3 and getattr(locale_of(found[0]), "language", None) in names
     agrees = all(ours == theirs for ours, theirs in zip(region, found[1:], strict=False))
-    return (found[0] in names or bool(is_code)) and is_tag and agrees
+    return (found[0] in names or is_code) and agrees
 
 
 @lru_cache(maxsize=256)
@@ -42,10 +44,12 @@ def positions(labels: Sequence[str], languages: Pair) -> tuple[int | None, int |
     """Where each side is among `labels`: under its exact code, else its language, else its role."""
     found: list[int | None] = []
     for language, roles in zip(languages, _ROLES, strict=True):
+        others = [(at, label) for at, label in enumerate(labels) if label.casefold() != "id"]  # seldom Indonesian
         matches = (
-            [at for at, label in enumerate(labels) if _parts(label) == _parts(language)]
+            [at for at, label in others if _parts(label) == _parts(language)]
+            or [at for at, label in others if is_language(label, language, languages)]
+            or [at for at, label in others if "".join(p for p in _parts(label) if p not in _FILLERS) in roles]
             or [at for at, label in enumerate(labels) if is_language(label, language)]
-            or [at for at, label in enumerate(labels) if "".join(_parts(label)).removesuffix("text") in roles]
         )
         if len({labels[at] for at in matches}) > 1:
             raise ValueError(f"both {labels[matches[0]]} and {labels[matches[-1]]} are {language}. Give the full code.")

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from nat_ctc.text.lines import MOST_LINE_BYTES, raw_lines
-from nat_ctc_data_prep.formats.languages import Pair, locale_of, positions
+from nat_ctc_data_prep.formats.languages import Pair, is_language, locale_of, positions
 
 Row = tuple[int, list[str]]  # a line number, and cells
 _SAMPLE, _TOP = 200, 10  # rows: to tell the delimiter from, and in which a header can be
@@ -21,10 +21,17 @@ def _parse(lines: Iterable[str], delimiter: str, path: Path, strict: bool = True
     start = 1
     try:
         for cells in reader:
+            if strict and reader.line_num > start and _is_several_rows(cells, delimiter):
+                raise csv.Error("a quote seems to join several rows")
             yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f'{path}, line {start}: {error}. A quote inside a quoted cell is written as "".') from None
+
+
+def _is_several_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether each line of a row with a line break would be a whole row by itself."""
+    return {line.count(delimiter) for line in delimiter.join(cells).split("\n")} == {len(cells) - 1}
 
 
 def _delimiter(path: Path, languages: Pair) -> str:
@@ -44,7 +51,7 @@ def _delimiter(path: Path, languages: Pair) -> str:
 
 
 def _add_header(languages: Pair) -> str:
-    return f"Add a header row with the columns {languages[0]} and {languages[1]}."
+    return f"Begin the file with a header row, with the columns {languages[0]} and {languages[1]}."
 
 
 def _split(lines: Iterable[str]) -> Iterator[Row]:
@@ -64,7 +71,7 @@ def _has_quoted_cells(path: Path) -> bool:
             if any("\t" in cell and "\n" in cell for cell in quoted):  # two stray quotes, lines apart
                 return False
             needs_quoting |= any(re.search(r'["\t\n]', cell) for cell in quoted)
-            all_quoted &= not bare.strip()
+            all_quoted &= bool(re.fullmatch(r"([\d\s.,-]|NA|TRUE|FALSE)*", bare))
             commas_quoted &= "," not in bare and all("," in cell for cell in quoted)
             record = ""
         elif len(record) > MOST_LINE_BYTES // 64:
@@ -99,13 +106,18 @@ def read(path: Path, languages: Pair) -> Iterator[Pair]:
     top = list(islice(rows, _TOP))
     if header := _header(top, languages, path):
         index, source, target = header
-        top, width = top[index + 1 :], len(top[index][1])
+        number, labels = top[index]
+        could_be_pair = len(labels[source].strip()) > 3 and not re.search("[-_]", labels[source])
+        if could_be_pair and any(len(_filled(cells)) == len(_filled(labels)) for _, cells in top[:index]):
+            raise ValueError(f"{path}, line {number}: is this a header or a pair? {_add_header(languages)}")
+        top, width = top[index + 1 :], len(labels)
     elif index_and_row := next(((at, row) for at, row in enumerate(top) if len(_filled(row[1])) > 1), None):
         index, (number, cells) = index_and_row  # the rows of one cell above it are a title
         is_header = all(
             re.fullmatch(r"[a-z]{2}([-_][a-z]+)?", cells[at].strip().lower()) and locale_of(cells[at])
             for at in _filled(cells)
         )
+        is_header |= any(is_language(cell.strip(), language, languages) for cell in cells for language in languages)
         if len(_filled(cells)) > 2 or is_header:
             raise ValueError(f"{path}, line {number}: cannot tell which columns are the pair. {_add_header(languages)}")
         source, target = _filled(cells)

@@ -12,7 +12,9 @@ from nat_ctc_data_prep.formats.languages import Pair, is_reversed, positions
 
 _CODES = {"bpt", "ept", "it", "ph", "ut", "sub"}  # inline elements that hold the original's markup, not text
 _UNTRANSLATED = {"new", "needs-translation"}
-_CUT = "\0"  # where markup was; XML cannot hold it
+_STANDALONE = {"ph", "x", "ut"}  # such as a line break or a picture, which parts the words around it
+_FIELD = re.compile(r"%\S+|\$?\{[^\\]*\}")  # a format field, which is part of the text
+_CUT, _BREAK = "\0", "\1"  # where markup was; XML cannot hold them
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
@@ -25,7 +27,8 @@ def _pieces(element: Any) -> Iterator[str]:
         if name == "cp":
             yield chr(int(child.get("hex", ""), 16)).encode().decode().replace(_CUT, "")
         else:
-            yield _CUT
+            code = child.get("equiv-text") or child.get("equiv") or (child.text or "") * (name in _CODES)
+            yield code if _FIELD.fullmatch(code) else _BREAK if name in _STANDALONE else _CUT
             yield from () if name in _CODES else _pieces(child)
             yield _CUT
         yield child.tail or ""
@@ -34,6 +37,7 @@ def _pieces(element: Any) -> Iterator[str]:
 def _text(element: Any) -> str:
     """Without inline markup, or the doubled space that it would leave."""
     text = "" if element is None else "".join(_pieces(element))
+    text = re.sub(rf"(?<=[\w.,:;!?]){_CUT}*{_BREAK}[{_CUT}{_BREAK}]*(?=\w)", " ", text).replace(_BREAK, _CUT)
     return re.sub(f"(?<= ){_CUT}[ {_CUT}]*|{_CUT}", "", text)
 
 
@@ -91,11 +95,17 @@ def read_xliff(path: Path, languages: Pair) -> Iterator[Pair]:
             facts.get("source-language", facts.get("srcLang")),
             facts.get("target-language", facts.get("trgLang")),
         )
-        reverse = is_reversed(*declared, languages)
         for segment in () if facts.get("translate") == "no" else unit.findall("{*}segment") or [unit]:
-            target = segment.find("{*}target")
-            is_translated = target is not None and target.get("state") not in _UNTRANSLATED
-            pair = _text(segment.find("{*}source")), _text(target) if is_translated else ""
-            yield pair[::-1] if reverse else pair
+            sides = segment.find("{*}source"), segment.find("{*}target")
+            first, second = (
+                given if side is None else side.get(_LANGUAGE, given)
+                for side, given in zip(sides, declared, strict=True)
+            )
+            source, target = map(_text, sides)
+            if target and (
+                sides[1].get("state") in _UNTRANSLATED or (segment.get("state"), target) == ("initial", source)
+            ):
+                target = ""
+            yield (target, source) if is_reversed(first, second, languages) else (source, target)
 
     return _read(path, "xliff", ["trans-unit", "unit"], pairs_of)

@@ -19,11 +19,13 @@ def inspect(
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--out must end in .png, .svg or .pdf, not {out.name}.")
     from nat_ctc.folders import new_file
-    from nat_ctc.inspection.figure import draw
+    from nat_ctc.inspection.figure import MARK, draw
     from nat_ctc.inspection.findings import examine
     from nat_ctc.plugin.pretrained import load_ctc
     from nat_ctc.text.lines import normalise
 
+    if out.exists() and MARK.encode() not in out.read_bytes():
+        raise FileExistsError(f"{out} is not a picture that this command drew. Choose another --out.")
     model, task = load_ctc(checkpoint, data, "inspect")
     subwords = task.segmenter.subwords
     source, target = subwords.encode([normalise(sentence), normalise(reference or "")])

@@ -30,14 +30,13 @@ def translate(
     graph: Annotated[Path | None, Option(help="Hold the output to an OpenFst graph or a word list.")] = None,
 ) -> None:
     """Translate text, one line for each line."""
-    from nat_ctc.runtime.translator import Translator
+    from nat_ctc.runtime.translator import FUSED_BEAM, Translator
 
     if nbest > 1 and not jsonl:
         raise ValueError("Plain output has one line for each line, so --nbest needs --jsonl.")
+    beam = beam or max(nbest, FUSED_BEAM if arpa or graph else 1)
     fusion: dict[str, Any] = {"arpa": arpa, "arpa_weight": arpa_weight, "length_bonus": length_bonus, "graph": graph}
-    translator = Translator(
-        model, device=device, threads=threads, beam=beam or (nbest if nbest > 1 else None), **fusion
-    )
+    translator = Translator(model, device=device, threads=threads, beam=beam, **fusion)
     for lines in _blocks(files or []):
         if jsonl:
             results = [_record(*each) for each in zip(lines, translator.candidates(lines, nbest), strict=True)]

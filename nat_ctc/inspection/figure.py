@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from nat_ctc.inspection.findings import Findings
 from nat_ctc.text.subwords import BLANK, Subwords
 
+MARK = "nat-ctc inspect"  # in each picture's metadata
 _FONTS = ("DejaVu Sans", "IPAexGothic", "Noto Sans CJK SC", "Noto Sans CJK KR", "Arial Unicode MS")
 _CELL = 0.2  # inches
 _RIVALS = 8  # the most symbols outside the target to show
@@ -89,4 +90,4 @@ def draw(found: Findings, subwords: Subwords, out: Path, file_format: str) -> No
             texts["Reference"] = found.target
         lines = (textwrap.fill(f"{name}: {subwords.decode(ids)}", int(width * 10)) for name, ids in texts.items())
         figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=10)
-        figure.savefig(out, format=file_format, dpi=110)
+        figure.savefig(out, metadata={"Creator": MARK}, format=file_format, dpi=110)

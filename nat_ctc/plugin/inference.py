@@ -1,7 +1,7 @@
 """Run any generator on a batch of lines: split them, hide their verbatim spans, and undo both."""
 
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +17,7 @@ from nat_ctc.text.segments import Segment, Segmenter
 from nat_ctc.text.subwords import EOS, PAD, PLACEHOLDERS
 from nat_ctc.text.translations import Translation, join
 
+_TOKENS_AT_ONCE = 2048  # or as many segments as the batch has lines
 Hypotheses = list[list[dict[str, Any]]]
 
 
@@ -87,6 +88,16 @@ def _source_words(segmenter: Segmenter, segments: list[Segment], line: str) -> l
     return [min(words[end], last_word) for end in ends]
 
 
+def _samples(sources: list[list[int]], like: Tensor, left_pad: bool) -> Iterator[dict[str, Any]]:
+    """One long line must not become one huge batch."""
+    size = max(len(like), _TOKENS_AT_ONCE // (max(map(len, sources)) + 1))
+    for start in range(0, len(sources), size):
+        rows = [torch.tensor([*ids, EOS]) for ids in sources[start : start + size]]
+        padded = data_utils.collate_tokens(rows, PAD, EOS, left_pad).to(like.device)
+        inputs = {"src_tokens": padded, "src_lengths": (padded != PAD).sum(1)}
+        yield {"id": torch.arange(len(rows), device=like.device), "net_input": inputs}
+
+
 def generate_by_segment(
     generate: Callable[[dict[str, Any]], Hypotheses], sample: dict[str, Any], task: Any, generator: Any
 ) -> Hypotheses:
@@ -95,14 +106,9 @@ def generate_by_segment(
     rows = rows_of(tokens)
     lines = [segmenter.subwords.decode(row) for row in rows]
     split = segmenter.split(lines)
-    if (flat := [segment.ids for segments in split for segment in segments]) != rows:
-        sources = [torch.tensor([*ids, EOS]) for ids in flat]
-        padded = data_utils.collate_tokens(sources, PAD, EOS, task.cfg.left_pad_source).to(tokens.device)
-        sample = {
-            "id": torch.arange(len(flat)),
-            "net_input": {"src_tokens": padded, "src_lengths": (padded != PAD).sum(1)},
-        }
-    results, found = iter(generate(sample)), []
+    flat = [segment.ids for segments in split for segment in segments]
+    samples = [sample] if flat == rows else _samples(flat, tokens, task.cfg.left_pad_source)
+    results, found = chain.from_iterable(map(generate, samples)), []
     # Ours know it from their search, and fairseq's by themselves.
     length_penalty = getattr(generator.search, "length_penalty", None)
     if length_penalty is None:

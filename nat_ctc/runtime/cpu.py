@@ -20,25 +20,26 @@ class CpuEngine:
     batch_tokens = 512
 
     def __init__(self, stored: Stored, threads: int) -> None:
-        self.workers, self._stored = threads, stored
+        self.workers, graph = threads, stored.read(GRAPH)
         config = stored.facts["config"]
         self._blank_penalty, self._all = config["blank_penalty"], np.arange(config["symbols"], dtype=np.int32)
         self._shortlist = Shortlist(**load(stored.read(SHORTLIST))) if SHORTLIST in stored else None
-        self._session = self._open(1)
+        self._session = self._open(graph, 1)
+        self._shared_graph = graph if threads > 1 and stored.facts["parameters"] >= _WORTH_SHARING else None
 
-    def _open(self, threads: int) -> onnxruntime.InferenceSession:
+    @staticmethod
+    def _open(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # it would keep a plan for every shape
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # The graph is exported in its best form; the higher levels would fuse layer norms into slower ones.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        return onnxruntime.InferenceSession(self._stored.read(GRAPH), options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     @cached_property
     def _shared_session(self) -> onnxruntime.InferenceSession:
-        is_worth_it = self.workers > 1 and self._stored.facts["parameters"] >= _WORTH_SHARING
-        return self._open(self.workers) if is_worth_it else self._session
+        return self._open(self._shared_graph, self.workers) if self._shared_graph else self._session
 
     def best_paths(self, tokens: np.ndarray, alone: bool) -> np.ndarray:
         session = self._shared_session if alone else self._session

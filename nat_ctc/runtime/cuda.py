@@ -20,9 +20,9 @@ class TorchEngine:
     """See `nat_ctc.runtime.engine.Engine`. On a CPU, as in tests, it is fp32 and has no graphs."""
 
     batch_tokens = 4096
-    workers = 2  # one can split text while the other waits for the device
 
-    def __init__(self, stored: Stored, device: str) -> None:
+    def __init__(self, stored: Stored, device: str, threads: int = 1) -> None:
+        self.workers = min(threads, 2)  # one can split text while the other waits for the device
         self._device = torch.device(device)
         if self._device.type == "cuda" and (self._device.index or 0) >= torch.cuda.device_count():
             raise ValueError(f"This torch sees no GPU {device}. Use the CPU, or install a CUDA build of torch.")

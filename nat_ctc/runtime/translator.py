@@ -26,7 +26,7 @@ from nat_ctc.text.translations import Translation, join
 PathLike = str | os.PathLike[str]
 _TASK_BATCHES = 16  # a worker takes about this many batches of text at a time
 _CHARACTERS_A_TOKEN = 4
-_FUSED_BEAM = 8
+FUSED_BEAM = 8
 
 
 class Candidate(NamedTuple):
@@ -57,7 +57,7 @@ class Translator:
         length_bonus: float | None = None,
         graph: PathLike | None = None,
     ) -> None:
-        beam = (_FUSED_BEAM if arpa or graph else 1) if beam is None else beam
+        beam = (FUSED_BEAM if arpa or graph else 1) if beam is None else beam
         if beam < 1 or (threads is not None and threads < 1):
             raise ValueError(f"beam and threads must be at least 1, not {beam} and {threads}.")
         stored = Stored(DEMO if folder is None else Path(folder))
@@ -178,4 +178,4 @@ def _engine(stored: Stored, device: str, threads: int) -> Engine:
         raise ValueError(f"The device must be cpu, cuda or cuda:N, not {device}.")
     from nat_ctc.runtime.cuda import TorchEngine
 
-    return TorchEngine(stored, device)
+    return TorchEngine(stored, device, threads)

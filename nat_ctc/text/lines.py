@@ -48,6 +48,8 @@ def _raw_blocks(stream: Any, name: object) -> Iterator[str]:
     """Whole lines as soon as they arrive, many at a time, without the last one's line feed."""
     number, pending = 0, bytearray()
     while data := stream.read1(_BLOCK_BYTES):
+        if not number and b"\0\n\0" in data:
+            raise ValueError(f"{name}, line 1: not UTF-8 but UTF-16. Save the file as UTF-8.")
         whole, line_feed, rest = data.rpartition(b"\n")
         check_length(len(pending) + (data.index(b"\n") if line_feed else len(data)), f"{name}, line {number + 1},")
         if line_feed:

@@ -1,7 +1,7 @@
 """Put a segment's verbatim spans into its translation: each exactly once, whatever the model did."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 
 from nat_ctc.text.segments import Segment, Segmenter
 from nat_ctc.text.subwords import PLACEHOLDERS, Subwords
@@ -23,26 +23,45 @@ def restore(segmenter: Segmenter, segment: Segment, translation: Sequence[int]) 
     """Ids without placeholders; and for each, the index of its token in `translation`, or `INSERTED`."""
     if not segment.spans and _PLACEHOLDERS.isdisjoint(translation):
         return list(translation), list(range(len(translation)))
-    subwords, waiting = segmenter.subwords, defaultdict[int, deque[tuple[int, str]]](deque)
+    subwords = segmenter.subwords
     positions = [position for position, symbol in enumerate(segment.ids) if symbol in _PLACEHOLDERS]
-    for position, span in zip(positions, segment.spans, strict=True):
-        waiting[segment.ids[position]].append((position, span))
+    spans, chosen = dict(zip(positions, segment.spans, strict=True)), _match(segment.ids, translation)
     items: list[_Item] = []
     for index, symbol in enumerate(translation):
-        if waiting.get(symbol):
-            items.append((waiting[symbol].popleft()[1], index))
+        if index in chosen:
+            items.append((spans[chosen[index]], index))
         elif symbol not in _PLACEHOLDERS:
             items.append((symbol, index))
         elif items and items[-1][0] == subwords.space:
             items.pop()
-    for position, span in sorted(entry for entries in waiting.values() for entry in entries):
-        at = _place(subwords, items, segment.ids, position)
-        items[at:at] = [(subwords.space, INSERTED), (span, INSERTED)]
-    ids, indices = _spell(subwords, items, apart=False)
-    text = subwords.decode(ids)
-    if Counter(segment.spans) <= Counter(text[start:end] for start, end in segmenter.verbatim.spans(text)):
-        return ids, indices
-    return _spell(subwords, items, apart=True)  # a neighbour has run into a span, as "0" would into "5"
+
+    def lacking(ids: list[int]) -> Counter[str]:
+        text = subwords.decode(ids)
+        return Counter(segment.spans) - Counter(text[start:end] for start, end in segmenter.verbatim.spans(text))
+
+    spelt = _spell(subwords, items, ())
+    missing = lacking(spelt[0])  # not a span that the model has spelt out by itself
+    if not missing:
+        return spelt
+    for position in sorted(spans.keys() - chosen.values()):
+        if missing[spans[position]] > 0:
+            missing[spans[position]] -= 1
+            at = _place(subwords, items, segment.ids, position)
+            items[at:at] = [(subwords.space, INSERTED), (spans[position], INSERTED)]
+    # A span that is still lacking has a neighbour running into it, as "0" would into "5".
+    return _spell(subwords, items, lacking(_spell(subwords, items, ())[0]))
+
+
+def _match(source: list[int], translation: Sequence[int]) -> dict[int, int]:
+    """The source position for each placeholder of the translation: in order, or the nearest if some are left out."""
+    chosen = {}
+    for symbol in _PLACEHOLDERS.intersection(source):
+        positions, indices = ([at for at, found in enumerate(ids) if found == symbol] for ids in (source, translation))
+        for count, index in enumerate(indices[: len(positions)]):
+            spare = max(len(positions) - (len(indices) - count), 0)
+            gaps = [abs(at / len(source) - index / len(translation)) for at in positions[: spare + 1]]
+            chosen[index], *positions = positions[gaps.index(min(gaps)) :]
+    return chosen
 
 
 def _place(subwords: Subwords, items: list[_Item], source: list[int], position: int) -> int:
@@ -56,17 +75,17 @@ def _place(subwords: Subwords, items: list[_Item], source: list[int], position: 
     return min(starts, key=lambda at: abs(at - (position - 1) * len(items) / len(source)), default=0)
 
 
-def _spell(subwords: Subwords, items: list[_Item], apart: bool) -> tuple[list[int], list[int]]:
-    """With `apart`, each span is a word of its own."""
+def _spell(subwords: Subwords, items: list[_Item], apart: Container[str]) -> tuple[list[int], list[int]]:
+    """Each span in `apart` is a word of its own."""
     ids: list[int] = []
     indices: list[int] = []
     after_span = False
     for item, index in items:
         spelt = subwords.in_bytes(item) if isinstance(item, str) else [item]
         touches = ids and ids[-1] != subwords.space and not subwords.spellings[spelt[0]].startswith(" ")
-        if apart and touches and (after_span or isinstance(item, str)):
+        if touches and (after_span or item in apart):
             spelt.insert(0, subwords.space)
         ids += spelt
         indices += [index] * len(spelt)
-        after_span = isinstance(item, str)
+        after_span = item in apart
     return ids, indices

@@ -75,7 +75,13 @@ class Segmenter:
     def _sentences(self, text: str) -> list[str]:
         if not _MAY_END_SENTENCE.search(text):
             return [text]
-        starts = accumulate(map(len, sentencex.segment(self.language, text.replace(GAP, "0"))[:-1]))
+        try:  # sentencex panics at a space of several bytes before a stop
+            sentences = sentencex.segment(self.language, re.sub(r"\s", " ", text.replace(GAP, "0")))
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":  # which cannot be imported
+                raise
+            return [text]
+        starts = accumulate(map(len, sentences[:-1]))
         # A stop before a small letter ends an abbreviation, and one that no space follows is inside a word.
         cuts = [at for at in starts if not text[at].islower() and (text[at - 1] == " " or text[at - 1] > "\u052f")]
         return [text[start:end].strip(" ") for start, end in pairwise([0, *cuts, len(text)])]

@@ -11,26 +11,38 @@ Range = tuple[int, int]
 # In the copy of a line that the patterns read, these stand for a letter and a sign that the model cannot read.
 _LETTER, _SIGN = "\ue000", "\ue001"
 _HINT = re.compile(r"[^A-Za-z !\"'(),.:;?-]|\.[a-z]{2}|mailto:")  # no span is without one
-_SEPARATORS = ".,:/'\u202f\u2013-"
+_SEPARATORS = ".,:/'\u00a0\u2009\u202f\u2013-"
+# Any other word after a stop is more likely a sentence that lacks its space.
+_ENDINGS = (
+    "[a-z]{2}|com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|online|shop|blog|news"
+    "|txt|pdf|docx?|xlsx?|pptx?|csv|tsv|json|xml|ya?ml|toml|ini|cfg|conf|log|html?|css|php|java|cpp|exe|dll|zip|tar"
+    "|png|jpe?g|gif|svg|wav|mp[34]"
+)
 _KINDS = {
     "URL": r"""(?<![\p{Cased}\d]) (?i: [a-z][a-z0-9+]{0,30}:// | www\. | mailto: )
         (?: [^\s<>\p{P}\p{Han}\p{Hiragana}\p{Katakana}] | [/#%&@*_-]
-          | \([^\s()]*+\) | [.,:;?!'\[\]]++(?=[\w/#%&=]) )++""",
-    "e-mail address": r"(?<![\p{Cased}\d\ue000._%+-]) [\p{Cased}\d\ue000._%+-]++ @ (?: \.? [\p{Cased}\d\ue000-]++ )++",
-    "domain or file": r"""(?<![\p{Cased}\d._-]) (?: [\p{Cased}\d_-]++ \. )+ [a-z]{2,}+ (?![\p{Cased}\d])
-        (?: (?::\d++)? / (?: [\p{Cased}\d_/#%&=~+-] | [.?:](?=\w) )*+ )?""",
+          | \([^\s()]*+\) | [.,:;?!'\[\]]++(?=[\w/#%&=+@~*$(-]) )++""",
+    "e-mail address": r"""(?<![\p{Cased}\d\ue000._%+-]) (?<!\p{Cased}') (?: [\p{Cased}\d\ue000._%+-]++ '? )++
+        @ (?: \.? [\p{Cased}\d\ue000-]++ )++""",
+    "domain or file": rf"""(?<![\p{{Cased}}\d._-]) (?: [\p{{Cased}}\d_-]++ \. )+ (?: {_ENDINGS} | [a-z]++(?=/) )
+        (?![\p{{Cased}}\d]) (?: (?::\d++)? / (?: [\p{{Cased}}\d_/#%&=~+@-] | [.,?:](?=[\w+-]) )*+ )?""",
     "handle or hashtag": r"(?<![\w@#]) [@#] [\p{Cased}_] [\p{Cased}\d_]*+",
-    "percent field": r"""(?<!\d) % (?: [A-Za-z_]{2,40} % (?![a-z]\b) | %
-        | (?: \d+\$ | \([\w.]+\) )? [-+#0]? \d{0,3} (?:\.\d{1,3})? (?:hh|h|ll|l|z)? [sdiufxXeEgGcpor@] | \d{1,2} )""",
-    "brace field": r"[%$]? \{ (?: [^{}] | \{[^{}]{0,80}+\} ){0,80}+ \} | \$ [A-Z_]{2} [A-Z\d_]*+",
-    "markup": r"</? [A-Za-z] [^<>]{0,200}+ > | & \#? [A-Za-z\d]{2,10} ;",
-    "emoji": r"(?= [\p{Extended_Pictographic}\p{Regional_Indicator}] | [\d#*]\ufe0f?\u20e3 ) \X",
+    "percent field": r"""(?: (?<!\d) | (?=%[sd]\b) ) % (?: [A-Za-z_]{2,40} % (?![A-Za-z]\b) | % | \d{1,2} (?![\w$.])
+        | (?: \d+\$ | \([\w.]+\) )? [-+#0]? (?:\*|\d{0,3}) (?:\.(?:\*|\d{1,3}))? (?:hh|h|ll|l|z)? [A-Za-z@] )
+        (?: [:/.-] (?=%[A-Za-z]) )?""",
+    "brace field": r"""[%$]? \{ (?! \s* (?:\p{Cased}++[ ]){2} \p{Cased} ) (?: [^{}] | \{[^{}]{0,80}+\} ){0,80}+ \}
+        | (?<!\w) \$ [A-Za-z_] [A-Za-z\d_]*+""",
+    "markup": r"""</? [A-Za-z][\w:.-]{0,40}+ (?: \s++ [\w:-]++ = [^<>]{0,300}+ | \s*+ /? ) >
+        | & \#? [A-Za-z\d]{2,10} ;""",
+    "emoji": r"\p{Regional_Indicator}{1,2} | (?= \p{Extended_Pictographic} | [\d#*]\ufe0f?\u20e3 ) \X",
+    "UUID": r"\b \p{Hex}{8} (?: -\p{Hex}{4} ){3} -\p{Hex}{12} \b",
+    "number": rf"""(?: (?<![^\s(\[{{=:]) [-+\u2212\u2013] )? \p{{Sc}}? (?: (?<![\w.)]) \. )?
+        \p{{N}}++ (?: (?: [{_SEPARATORS}] | [eE^][-+\u2212]? ) \p{{N}}++ )*+
+        (?: %(?![a-z]) | \p{{Sc}} | \p{{Cased}}++ \d [\p{{Cased}}\d]*+ )?""",
     "code such as A320": r"(?<![\p{Cased}\d]) \p{Cased}++ \d [\p{Cased}\d]*+ (?: \.\d++ )*+",
     "unseen letters": r"""(?<!\p{Cased}) \p{Cased}*+ \ue000
         (?: [\p{Cased}\p{M}\p{Lm}\p{Cf}\ue000\ue001] | [ ](?=\ue000) )*+""",
     "unseen sign": r"\ue001 \p{M}*+",
-    "number": rf"""(?: (?<![^\s(]) [-+\u2212] )? \p{{Sc}}? \p{{N}}++ (?: [{_SEPARATORS}] \p{{N}}++ )*+
-        (?: %(?![a-z]) | \p{{Sc}} )?""",
 }
 
 

@@ -79,6 +79,14 @@ FORMS = {
     "plain.tsv": "".join(f"{a}\t{b}\n" for a, b in PAIRS),
     "titled.txt": "My corpus\n\n" + "".join(f"{a}\t{b}\t\n\n" for a, b in PAIRS),
     "spreadsheet.tsv": table([("DE", "id", "En-us"), *((b, n, a) for n, (a, b) in enumerate(PAIRS))], delimiter="\t"),
+    "from R.tsv": table(
+        [("id", "en", "de"), *((n, *pair) for n, pair in enumerate(PAIRS))],
+        delimiter="\t",
+        quoting=csv.QUOTE_NONNUMERIC,
+    ),
+    "native.csv": table([("Deutsch (Deutschland)", "Englisch"), *SWAPPED], delimiter=";"),
+    "suffixes.csv": table([("text_de", "English text"), *SWAPPED]),
+    "declared.jsonl": "\n".join(json.dumps({"source_lang": "de", "source": b, "target": a}) for a, b in PAIRS),
     "plain.csv": table(PAIRS),
     "semicolons.csv": "sep=;\n"
     + table([("Export", ""), (), ("German", " English "), ("", ""), *SWAPPED], delimiter=";"),
@@ -152,6 +160,22 @@ def test_what_is_not_translated_has_an_empty_side(tmp_path):
     assert pairs_of(tmp_path, "a.tmx", tmx(unit("a", "b") + unit("c", "d", ("en", "fr")))) == [("a", "b"), ("c", "")]
 
 
+def test_inline_codes_part_words_and_keep_format_fields(tmp_path):
+    source = 'one<ph>&lt;br/&gt;</ph>two, <ph>%s</ph> and <ph equiv="{{n}}"/>, <bpt>b</bpt>W<ept>b</ept>ord'
+    assert pairs_of(tmp_path, "a.tmx", tmx(unit(source, "b"))) == [("one two, %s and {{n}}, Word", "b")]
+
+
+def test_a_repeated_message_and_an_odd_header(tmp_path):
+    text = po([("a", "b"), ("a", "c")]).replace('"Lang', '"PO-Revision-Date: today\\n"\n"Lang')
+    assert pairs_of(tmp_path, "a.po", text) == [("a", "b"), ("a", "c")]
+
+
+def test_an_id_is_indonesian_only_if_nothing_else_is(tmp_path):
+    for header, expected in (("id,English,Indonesian", "anjing"), ("id,en,notes", "1")):
+        (path := tmp_path / "a.csv").write_text(f"{header}\n1,dog,anjing\n")
+        assert list(read_corpus(path, ("en", "id"))) == [("dog", expected)]
+
+
 def test_stray_quotes_in_a_scripts_table_join_no_lines(tmp_path):
     assert pairs_of(tmp_path, "a.tsv", '"Hello\tHallo\nthere"\tda\n') == [('"Hello', "Hallo"), ('there"', "da")]
 
@@ -189,6 +213,11 @@ BOMB = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 10))
         ("a.po", po([("a", "b")]) + "oops\n", "line 7: not a valid PO entry"),
         ("a.po", po([("a", "b")]).replace('"a"', '"a" b'), "line 5: not a valid PO entry"),
         ("a.csv", "en,de\n", "holds no pairs"),
+        ("a.tsv", "Open\tÖffnen\nEnglish\tDeutsch\nQuit\tBeenden\n", "line 2: is this a header or a pair"),
+        ("a.csv", "German,Notes\nHund,dog\n", "line 1: cannot tell which columns"),
+        ("a.csv", '"Hello,Hallo\nDog,Hund\nthere",da\n', "line 1: a quote seems to join"),
+        ("a.tsv", "a\tb\nc\td\n".encode("utf-16-le"), "UTF-16"),
+        ("a.xlf", xliff(PAIRS).replace("<target>", '<target xml:lang="fr">'), "to fr, not en to de"),
         ("a.docx", "", "is none of .tsv"),
     ],
     ids=lambda value: str(value)[:20],

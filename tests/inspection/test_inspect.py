@@ -3,6 +3,7 @@ import warnings
 import pytest
 from typer.testing import CliRunner
 
+from nat_ctc.cli.inspect import inspect
 from nat_ctc.cli.main import app
 from nat_ctc.ctc.reference import collapse
 from nat_ctc.inspection.findings import examine
@@ -38,3 +39,12 @@ def test_the_users_text_is_drawn_as_text_japanese_included(data, trained, tmp_pa
     assert "path entropy" in result.stdout
     picture = (tmp_path / "a.svg").read_text("utf-8")
     assert "京都の寺" in picture and "<b>" not in picture
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
+def test_only_its_own_pictures_are_replaced(data, trained, tmp_path, suffix):
+    for _ in range(2):
+        inspect(trained.best, "A dog.", data, out := tmp_path / f"a.{suffix}")
+    out.write_bytes(b"a photograph")
+    with pytest.raises(FileExistsError, match="not a picture that this command drew"):
+        inspect(trained.best, "A dog.", data, out)

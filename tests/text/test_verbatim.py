@@ -14,6 +14,8 @@ from nat_ctc_data_prep import grammar
 SUBWORDS = Subwords.train([line for pair in grammar.pairs(300) for line in pair] + ["0123456789 π (!?)"], 600)
 SEGMENTER = Segmenter(SUBWORDS, "en", placeholders=True)
 FACTS = [
+    *["6e23", "1.5e-10", "10^6", ".5", "1\u00a0000", "9f86d08", "123e4567-e89b-12d3-a456-426614174000", "%Y-%m-%d"],
+    *["https://example.org/@40.7,-74.0,15z?q=a,+b", "sean.o'brien@example.com", "%.*f", "$name", '<a href="x y">'],
     *["5", "1177", "3.14", "1,000,000", "-7", "10:30", "2014-05-03", "$5.50", "50%", "½", "５", "A320", "v1.2.3"],
     *["https://example.org/a_(b)?c=1&d=%20#e", "www.example.com", "example.co.uk/x", "jörg.k+1@example.de", "@name"],
     *["🙂", "👨‍👩‍👧", "🇩🇪", "1️⃣", "👍🏽", "❤️", "€", "Αλέξανδρος Παππάς", "Москва", "北京", "Łukasz", "नमस्ते", "مرحبا"],
@@ -37,7 +39,12 @@ def test_a_fact_is_one_span_whatever_is_around_it(fact):
 
 
 @pytest.mark.parametrize(
-    "line", ["The König’s “dog” – e.g. at 'home'…", "a dog-cat & so on; 100% no".replace("100%", "%")]
+    "line",
+    [
+        "The König’s “dog” – e.g. at 'home'…",
+        "at home.then {a very good dog} <I do not know> a<b so c>d",
+        "a dog-cat & so on; % no",
+    ],
 )
 def test_ordinary_text_has_no_span(line):
     assert not segment(line).spans
@@ -62,6 +69,22 @@ def test_spans_follow_their_placeholders_and_gain_no_digit():
     assert text(found, [space, second, der, space, first, space, first]) == "70 der 5"
     assert text(found, [space, first, zero, hund, space, second]) == "5 0 Hund 70"
     assert text(found, [space, first, second]) == "5 70"
+
+
+def test_only_what_is_lacking_is_repaired():
+    space, (zero, one, *_) = SUBWORDS.space, PLACEHOLDERS
+    [spelt, [hund]] = SUBWORDS.encode(["der 5", "Hund"])
+    assert text(segment("the 5"), spelt) == "der 5"
+    five = segment("1 dog 2 dog 3 dog 4 dog 5")  # the first and the last share a placeholder
+    assert text(five, [symbol for at in (1, 2, 3, 0) for symbol in (hund, space, PLACEHOLDERS[at])]).endswith(
+        "4 Hund 5"
+    )
+    left, right, digit = (SUBWORDS.spellings.index(sign) for sign in "()0")
+    assert text(segment("7 dog 8"), [space, left, zero, right, space, one, digit]) == "(7) 8 0"
+
+
+def test_a_model_without_placeholders_takes_any_space():
+    assert Segmenter(SUBWORDS, "en", False).split(["We chose plan B\u00a0. Then we left."])[0][0].ids
 
 
 def test_a_span_that_was_left_out_goes_where_it_was():
