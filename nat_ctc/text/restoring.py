@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from itertools import pairwise
 
 from nat_ctc.text.segments import Segment, Segmenter
 from nat_ctc.text.subwords import PLACEHOLDERS, Subwords
 
 INSERTED = -1
+_NEAR = 6  # tokens
 _PLACEHOLDERS = frozenset(PLACEHOLDERS)
 _Item = tuple[int | str, int]  # a symbol or a span, and the index of its token in the translation
 
@@ -46,8 +48,7 @@ def restore(segmenter: Segmenter, segment: Segment, translation: Sequence[int]) 
     for position in sorted(spans.keys() - chosen.values()):
         if missing[spans[position]] > 0:
             missing[spans[position]] -= 1
-            at = _place(subwords, items, segment.ids, position)
-            items[at:at] = [(subwords.space, INSERTED), (spans[position], INSERTED)]
+            _insert(subwords, items, spans[position], segment.ids, position)
     # A span that is still lacking has a neighbour running into it, as "0" would into "5".
     return _spell(subwords, items, lacking(_spell(subwords, items, ())[0]))
 
@@ -64,15 +65,21 @@ def _match(source: list[int], translation: Sequence[int]) -> dict[int, int]:
     return chosen
 
 
-def _place(subwords: Subwords, items: list[_Item], source: list[int], position: int) -> int:
-    """Where a span goes that the model left out: between two words, as far along as it was in the source."""
+def _insert(subwords: Subwords, items: list[_Item], span: str, source: list[int], position: int) -> None:
+    """Put a span that the model left out between two words, about as far along as it was in the source."""
+    texts = [item if isinstance(item, str) else subwords.spellings[item] for item, _ in items] + [""]
+    # A space before another, or before a stop, shows where the model meant to have it.
+    holes = [at + 1 for at, (text, after) in enumerate(pairwise(texts)) if text == " " and after[:1] in " .,;:!?"]
     if position == len(source) - 1:
-        return len(items)
-    if subwords.lettered.isdisjoint(source[position:]):  # it came last, before the stop
-        words = [at for at, (item, _) in enumerate(items, 1) if isinstance(item, str) or item in subwords.lettered]
-        return max(words, default=0)
-    starts = [at for at, (item, _) in enumerate(items) if isinstance(item, int) and subwords.spellings[item][:1] == " "]
-    return min(starts, key=lambda at: abs(at - (position - 1) * len(items) / len(source)), default=0)
+        places = [len(items)]
+    elif subwords.lettered.isdisjoint(source[position:]):  # it came last, before the stop
+        places = [max((at for at, text in enumerate(texts, 1) if any(map(str.isalnum, text))), default=0)]
+    else:
+        places = [at for at, text in enumerate(texts) if text.startswith(" ")]
+    wanted = (position - 1) * len(items) / len(source)
+    holes = [at for at in holes if abs(at - wanted) <= _NEAR]
+    at = min(holes or places, key=lambda at: abs(at - wanted), default=0)
+    items[at:at] = [(subwords.space, INSERTED)] * (not holes) + [(span, INSERTED)]
 
 
 def _spell(subwords: Subwords, items: list[_Item], apart: Container[str]) -> tuple[list[int], list[int]]:

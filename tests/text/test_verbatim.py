@@ -75,6 +75,7 @@ def test_only_what_is_lacking_is_repaired():
     space, (zero, one, *_) = SUBWORDS.space, PLACEHOLDERS
     [spelt, [hund]] = SUBWORDS.encode(["der 5", "Hund"])
     assert text(segment("the 5"), spelt) == "der 5"
+    assert text(segment("the dog 5 dog dog dog."), [hund, hund, hund, space, hund]) == "Hund Hund Hund 5 Hund"
     five = segment("1 dog 2 dog 3 dog 4 dog 5")  # the first and the last share a placeholder
     assert text(five, [symbol for at in (1, 2, 3, 0) for symbol in (hund, space, PLACEHOLDERS[at])]).endswith(
         "4 Hund 5"
