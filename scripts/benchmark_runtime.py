@@ -11,6 +11,8 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,24 +101,27 @@ def settings(options: dict[str, Any]) -> str:
     )
 
 
-def compare(systems: list[System], texts: Texts, is_trained: bool) -> list[tuple[str, float, float]]:
+def compare(systems: list[System], texts: Texts, is_trained: bool, rounds: int) -> list[tuple[str, float, float]]:
     """Print the table. Returns each row's name, sentences a second and BLEU."""
     titles = "System", "Parameters", "Beam", "BLEU", "Sentences a second", "ms a sentence, alone", "Peak MB"
     print_row(*titles, "Settings in bulk; alone", header=True)
+    best = [[tuned(options | {"beam": 1}, texts, alone) for alone in (False, True)] for *_, options in systems]
+    rows = [(system, choices, beam) for system, choices in zip(systems, best, strict=True) for beam in (1, 4)]
+    runs: dict[tuple[int, bool], list[dict[str, Any]]] = defaultdict(list)
+    for turn in range(rounds):  # the systems take turns, and each counts with its best
+        for (number, (_, choices, beam)), alone in product(enumerate(rows), (False, True)):
+            if beam == 1 or not turn:
+                runs[number, alone].append(measure(choices[alone] | {"beam": beam}, texts.timing[alone], alone, 1.5))
     points = []
-    for name, parameters, options in systems:
-        best = [tuned(options | {"beam": 1}, texts, alone) for alone in (False, True)]
-        for beam in (1, 4):
-            bulk, single = (
-                measure(best[alone] | {"beam": beam}, texts.timing[alone], alone, 3) for alone in (False, True)
-            )
-            bleu = corpus_bleu(bulk["translations"], [texts.references]).score
-            score = f"{bleu:.2f}" if is_trained or options["engine"] != "ours" else "untrained"
-            rates = f"{1 / bulk['seconds']:,.0f}", f"{1000 * single['seconds']:.2f}", f"{bulk['megabytes']:.0f}"
-            print_row(
-                name, f"{parameters / 1e6:.2f}M", beam, score, *rates, "; ".join(filter(None, map(settings, best)))
-            )
-            points.append((name, 1 / bulk["seconds"], bleu))
+    for number, ((name, parameters, options), choices, beam) in enumerate(rows):
+        bulk, single = (min(runs[number, alone], key=lambda run: run["seconds"]) for alone in (False, True))
+        bleu = corpus_bleu(bulk["translations"], [texts.references]).score
+        score = f"{bleu:.2f}" if is_trained or options["engine"] != "ours" else "untrained"
+        rates = f"{1 / bulk['seconds']:,.0f}", f"{1000 * single['seconds']:.2f}", f"{bulk['megabytes']:.0f}"
+        print_row(
+            name, f"{parameters / 1e6:.2f}M", beam, score, *rates, "; ".join(filter(None, map(settings, choices)))
+        )
+        points.append((name, 1 / bulk["seconds"], bleu))
     return points
 
 
@@ -200,8 +205,8 @@ def trained(arguments: argparse.Namespace) -> None:
                 options | {"device": device},
             )
         )
-    texts = Texts.of(f"{data}/text/valid", f"{data}/text/test", out / "texts", (1000, 200, 1000, 1000))
-    points = compare(systems, texts, is_trained=True)
+    texts = Texts.of(f"{data}/text/valid", f"{data}/text/test", out / "texts", (1000, 200, 1000, 500))
+    points = compare(systems, texts, is_trained=True, rounds=3)
     if device == "cpu":
         print_share_of_peak(model, task.segmenter, texts, points[0][1])
     plot(points, out / "speed.png")
@@ -231,8 +236,8 @@ def base(arguments: argparse.Namespace) -> None:
     shutil.copyfile(cached_file(T5, "spiece.model"), out / "t5" / FILE_NAME)
     options = {"engine": "ctranslate2", "model": str(out / "t5"), "device": device, "prompt": T5_PROMPT}
     systems.append(System("CTranslate2, t5-small", AutoModelForSeq2SeqLM.from_pretrained(T5).num_parameters(), options))
-    texts = Texts.of(arguments.tuning, arguments.timing, out / "news", (150, 8, arguments.lines, arguments.lines // 12))
-    points = compare(systems, texts, is_trained=False)
+    texts = Texts.of(arguments.tuning, arguments.timing, out / "news", (100, 6, arguments.lines, arguments.lines // 12))
+    points = compare(systems, texts, is_trained=False, rounds=1)
     if device == "cpu":
         print_share_of_peak(models["nat_ctc_base"], segmenter, texts, points[0][1])
 

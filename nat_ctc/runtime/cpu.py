@@ -20,29 +20,30 @@ class CpuEngine:
     batch_tokens = 512
 
     def __init__(self, stored: Stored, threads: int) -> None:
-        self.workers, graph = threads, stored.read(GRAPH)
-        config = stored.facts["config"]
+        self.workers, self._graph, config = threads, stored.read(GRAPH), stored.facts["config"]
+        self._is_large = stored.facts["parameters"] >= _WORTH_SHARING
         self._blank_penalty, self._all = config["blank_penalty"], np.arange(config["symbols"], dtype=np.int32)
         self._shortlist = Shortlist(**load(stored.read(SHORTLIST))) if SHORTLIST in stored else None
-        self._session = self._open(graph, 1)
-        self._shared_graph = graph if threads > 1 and stored.facts["parameters"] >= _WORTH_SHARING else None
 
-    @staticmethod
-    def _open(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
+    def _open(self, threads: int, plan_memory: bool) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        options.enable_mem_pattern = False  # it would keep a plan for every shape
+        options.enable_mem_pattern = plan_memory  # it keeps a plan for every shape
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # The graph is exported in its best form; the higher levels would fuse layer norms into slower ones.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
 
     @cached_property
-    def _shared_session(self) -> onnxruntime.InferenceSession:
-        return self._open(self._shared_graph, self.workers) if self._shared_graph else self._session
+    def _session(self) -> onnxruntime.InferenceSession:
+        return self._open(1, plan_memory=False)
+
+    @cached_property
+    def _lone_session(self) -> onnxruntime.InferenceSession:
+        return self._open(self.workers if self._is_large else 1, plan_memory=not self._is_large)
 
     def best_paths(self, tokens: np.ndarray, alone: bool) -> np.ndarray:
-        session = self._shared_session if alone else self._session
+        session = self._lone_session if alone and (self._is_large or len(tokens) == 1) else self._session
         if self._shortlist is None:
             [logits] = session.run(None, {"tokens": tokens})
             logits[..., [PAD, EOS]] = -np.inf
@@ -51,7 +52,9 @@ class CpuEngine:
             [logits] = session.run(None, {"tokens": tokens, "symbols": symbols})
         logits[..., BLANK] -= self._blank_penalty
         best = logits.argmax(2)
-        return best if self._shortlist is None else symbols[np.arange(len(tokens))[:, None], best]
+        if self._shortlist is None:
+            return best
+        return symbols.take(best) if len(tokens) == 1 else np.take_along_axis(symbols, best, 1)
 
     def logits(self, tokens: np.ndarray, everything: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         if self._shortlist is None:

@@ -93,13 +93,13 @@ class Translator:
         batch = self._engine.batch_tokens * _CHARACTERS_A_TOKEN
         if len(lines) < 2 or characters < batch // 4:
             return work(lines, True)
-        budget = min(characters // (2 * workers), _TASK_BATCHES * batch)
         order = sorted(range(len(lines)), key=lambda index: -len(lines[index]))
         tasks, size = [list[str]()], 0
         for index in order:
-            if size > budget:
+            # Tasks shrink towards the end, so that the workers finish together.
+            if size > min(max(characters // (2 * workers), batch // 4), _TASK_BATCHES * batch):
                 tasks.append([])
-                size = 0
+                characters, size = characters - size, 0
             tasks[-1].append(lines[index])
             size += len(lines[index]) + 1
         results: list = [None] * len(lines)

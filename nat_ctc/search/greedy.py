@@ -1,5 +1,7 @@
 """Greedy decoding. Unlike the other searches, it needs only NumPy."""
 
+from itertools import groupby
+
 import numpy as np
 
 from nat_ctc.text.subwords import BLANK
@@ -9,10 +11,7 @@ Hypothesis = tuple[int, ...]
 
 def collapse(paths: np.ndarray) -> list[Hypothesis]:
     """For each of the paths (B, T), merge repeats, then drop blanks."""
-    spoken = paths != BLANK
-    spoken[:, 1:] &= paths[:, 1:] != paths[:, :-1]
-    symbols, ends = paths[spoken].tolist(), spoken.sum(1).cumsum().tolist()
-    return [tuple(symbols[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+    return [tuple([symbol for symbol, _ in groupby(path) if symbol != BLANK]) for path in paths.tolist()]
 
 
 def best_path(symbols: np.ndarray, log_probs: np.ndarray) -> Hypothesis:

@@ -57,14 +57,15 @@ class Segmenter:
 
     def split(self, lines: Sequence[str]) -> list[list[Segment]]:
         """The segments of each normalised line; at least one."""
-        covered = [self._cover(line) for line in lines]
-        sentences = [self._sentences(text) for text, _ in covered]
-        encoded = iter(self.subwords.encode([sentence for line in sentences for sentence in line], threads=1))
-        found = []
-        for (_, spans), line in zip(covered, sentences, strict=True):
-            parts, waiting = [part for ids in islice(encoded, len(line)) for part in self._cut(ids)], iter(spans)
-            found.append([self._fill(ids, waiting) if spans else Segment(ids) for ids in parts])
-        return found
+        return list(map(self._split, lines))
+
+    def _split(self, line: str) -> list[Segment]:
+        text, spans = self._cover(line)
+        parts = self.subwords.encode(self._sentences(text), threads=1)
+        if len(parts) > 1 or len(parts[0]) > MOST_TOKENS:
+            parts = [part for ids in parts for part in self._cut(ids)]
+        waiting = iter(spans)
+        return [self._fill(ids, waiting) if spans else Segment(ids) for ids in parts]
 
     def _cover(self, line: str) -> tuple[str, list[str]]:
         if not self.placeholders:

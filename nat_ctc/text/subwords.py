@@ -98,7 +98,7 @@ class Subwords:
         if len(lines) > 256 and threads != 1:
             encoded = self._pieces.encode(escaped, num_threads=threads)
         else:  # given a list, it would start a thread
-            encoded = [self._pieces.encode(line) for line in escaped]
+            encoded = list(map(self._pieces.encode, escaped))
         return [
             [i for symbol in ids for i in (self._mark if symbol == self._line_feed else [symbol])]
             if "\n" in line
