@@ -47,10 +47,12 @@ class FertilityObjective:
         with torch.no_grad():
             log_probs, live = model.fertility_log_probs(source), source.live
             drawn = fertility.sample(log_probs, live, torch.rand(live.shape, device=live.device))
-            costs = [
-                reverse_divergence(teacher, batch.sources, *_decode(model, batch, source, fertilities))
-                for fertilities in (drawn, fertility.choose(log_probs, live, "mean"))
-            ]
+            costs = []
+            for fertilities in (drawn, fertility.choose(log_probs, live, "mean")):
+                frames, logits = _decode(model, batch, source, fertilities)
+                # For equally many tokens: by their plain sums, the shorter translation would nearly always win.
+                scale = (batch.target_lengths + 1) / (frames.lengths + 1)
+                costs.append(reverse_divergence(teacher, batch.sources, frames, logits) * scale)
         torch.clear_autocast_cache()  # weights cast without gradients must not serve the next pass
         return -((costs[0] - costs[1]) * model.fertility_losses(source, drawn)).sum()
 
@@ -64,7 +66,7 @@ def _decode(model: FertilityTranslator, batch: Batch, source: Encoded, fertiliti
 def reverse_divergence(teacher: Teacher, sources: Tensor, frames: Encoded, logits: Tensor) -> Tensor:
     """The teacher's surprise at each position's distribution, given the student's best tokens before it, (B,).
 
-    Its surprise at the end of the sentence counts too: without it, the shortest translation would cost least.
+    Its surprise at the end of the sentence counts too: without it, leaving out the end would cost nothing.
     """
     guesses = (logits[..., UNK:].argmax(2) + UNK).masked_fill(~frames.live, PAD)
     with torch.no_grad():
