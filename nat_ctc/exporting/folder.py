@@ -1,7 +1,7 @@
 """`nat-ctc export`: write a model folder, whole or not at all."""
 
 from dataclasses import asdict
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from nat_ctc.text.segments import Segmenter
 from nat_ctc.text.subwords import BLANK, EOS, FILE_NAME
 
 _CALIBRATION, _VALIDATION, _TRAINING = 256, 1000, 500_000  # most sentences read of each
+_BATCH = 32
 
 
 def _sample(data: Path, split: str, language: str, most: int) -> list[str]:
@@ -38,8 +39,14 @@ def _learn_shortlist(model: CtcTranslator, segmenter: Segmenter, data: Path, lan
     read, written = (segmenter.subwords.encode(_sample(data, "train", language, _TRAINING)) for language in languages)
     ranked = rank_symbols(read, written, model.config.symbols)
     sources, decoder = _sources(segmenter, data, "valid", languages[0], _VALIDATION), Decoder(models=[model])
-    found = (decoder(torch.tensor([ids]), torch.tensor([len(ids)]), [None])[0][0].tokens for ids in sources)
-    return shorten(ranked, sources, list(found))
+    sources.sort(key=len)
+    found = []
+    for length, group in groupby(sources, len):
+        for tokens in torch.tensor(list(group)).split(_BATCH):
+            found += [
+                best.tokens for best, *_ in decoder(tokens, torch.full((len(tokens),), length), [None] * len(tokens))
+            ]
+    return shorten(ranked, sources, found)
 
 
 def export(

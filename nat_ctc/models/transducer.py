@@ -38,17 +38,19 @@ class Transducer(CtcTranslator):
         return (self.frame_gate(frames) + self.state_gate(states)).relu() @ self.gate
 
     def label_logits(self, states: Tensor) -> Tensor:
-        """The share of the labels' logits that frames, states or their sums give."""
+        """The labels' logits, for the sums of frames and states."""
         return F.linear(states, self.embedding.weight[UNK:]).float()
 
     def lattice(self, frames: Encoded, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Log probabilities: of the blank after u labels, (B, T, U + 1), and of the next label, (B, T, U)."""
         states, _ = self.predict(F.pad(targets, (1, 0), value=BLANK))
         odds = self.emission_logits(frames.states[:, :, None], states[:, None]).float()
-        labels = (targets - UNK).clamp(min=0)  # padding may be any symbol
-        by_frame, by_state = self.label_logits(frames.states), self.label_logits(states[:, :-1])
         with torch.autocast(targets.device.type, enabled=False):
-            by_frame, by_state = by_frame.log_softmax(2), by_state.log_softmax(2)
-            norms = (by_frame.exp() @ by_state.exp().mT).clamp(min=1e-30).log()
-        chosen = by_frame.gather(2, labels[:, None].expand_as(norms)) + by_state.gather(2, labels[..., None]).mT
+            sides = frames.states.float(), states[:, :-1].float()
+            logits = [F.linear(side, self.embedding.weight[UNK:].float()) for side in sides]
+            peaks = [each.detach().amax(2, keepdim=True) for each in logits]
+            by_frame, by_state = (each.sub_(peak).exp_() for each, peak in zip(logits, peaks, strict=True))
+            norms = (by_frame @ by_state.mT).clamp(min=1e-30).log() + peaks[0] + peaks[1].mT
+            labels = self.embedding(targets).float()
+            chosen = sides[0] @ labels.mT + (sides[1] * labels).sum(2)[:, None]
         return F.logsigmoid(-odds), F.logsigmoid(odds[..., :-1]) + chosen - norms

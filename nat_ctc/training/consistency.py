@@ -14,6 +14,9 @@ def two_views(tokens: Tensor, masking: float) -> Tensor:
 
 def disagreement(logits: Tensor, live: Tensor) -> Tensor:
     """Half the sum of each view's KL divergence from the other, which is held fixed, over `live` frames."""
-    log_probs = logits.log_softmax(2, dtype=torch.float32)
-    other = log_probs.detach().roll(len(logits) // 2, 0)
-    return ((other.exp() * (other - log_probs)).sum(2) * live).sum() / 2
+    # The normalisers cancel in that sum. With the gap held fixed, the gradient is right too.
+    first, second = logits.float().chunk(2)
+    with torch.no_grad():
+        gap = first.softmax(2).sub_(second.softmax(2)).mul_(live.chunk(2)[0][..., None])
+    with torch.autocast(logits.device.type, enabled=False):
+        return torch.linalg.vecdot(gap, first - second).sum() / 2

@@ -4,6 +4,16 @@ import torch
 from torch import Tensor
 
 
+def _equal_neighbours(probs: Tensor, live: Tensor) -> Tensor:
+    """The expected number of frames that repeat the one before, (B,), without slices in the backward pass."""
+    with torch.no_grad():
+        neighbours, is_pair = torch.zeros_like(probs), live[:, 1:, None]
+        neighbours[:, 1:].addcmul_(probs[:, :-1], is_pair)
+        neighbours[:, :-1].addcmul_(probs[:, 1:], is_pair)
+    twice = torch.linalg.vecdot(probs, neighbours).sum(1)  # which has the right gradient
+    return twice - twice.detach() / 2
+
+
 def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Tensor) -> Tensor:
     """The F1 between each reference's bigrams and the model's expected bigram counts, (B,).
 
@@ -22,7 +32,7 @@ def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Ten
         counts = (labels[..., :-1] * (between @ labels[..., 1:])).sum(1)
         counts = counts - (first == second) * (labels[:, :-1, :-1] * labels[:, 1:, 1:]).sum(1)
         spoken = live * (1 - blank)
-        merged = ((probs[:, :-1] * probs[:, 1:]).sum(2) * live[:, 1:] - blank[:, :-1] * blank[:, 1:]).sum(1)
+        merged = _equal_neighbours(probs, live) - (blank[:, :-1] * blank[:, 1:]).sum(1)
         expected = (spoken[:, None] @ between @ spoken[..., None]).flatten() - merged
     real = torch.arange(first.shape[1], device=logits.device) < target_lengths[:, None] - 1
     same = (first[..., None] == first[:, None]) & (second[..., None] == second[:, None]) & real[:, None]

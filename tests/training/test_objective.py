@@ -20,7 +20,7 @@ from nat_ctc.training import precision
 from nat_ctc.training.consistency import disagreement, two_views
 from nat_ctc.training.glancing import glance
 from nat_ctc.training.muon import Muon, mark_hidden_matrices, orthogonalise
-from nat_ctc.training.ngrams import bigram_f1
+from nat_ctc.training.ngrams import _equal_neighbours, bigram_f1
 from nat_ctc.training.objective import Batch, Objective
 from nat_ctc.training.prior import LabelPrior
 from nat_ctc.training.upsampling import Survey
@@ -164,3 +164,10 @@ def test_muon_steps_along_the_orthogonalised_gradient_and_adamw_takes_the_rest()
     Muon(layer.parameters(), lr=0.1).step()
     assert F.cosine_similarity((weight - layer.weight).flatten(), (u @ vh).flatten(), 0) > 0.95
     assert_close(bias - layer.bias, 0.1 * gradient[:, 0].sign())
+
+
+def test_the_gradient_of_equal_neighbours():
+    probs, live = torch.rand(2, 5, 4, requires_grad=True), torch.arange(5) < torch.tensor([[5], [3]])
+    found, expected = _equal_neighbours(probs, live), ((probs[:, 1:] * probs[:, :-1]).sum(2) * live[:, 1:]).sum(1)
+    assert_close(found, expected)
+    assert_close(*(torch.autograd.grad(each.square().sum(), probs) for each in (found, expected)))
