@@ -28,7 +28,7 @@ VERDICTS = "right", "blend", "other mistake"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--updates", type=int, default=800)
+    parser.add_argument("--updates", type=int, default=600)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     out, data, updates = arguments.out, arguments.out / "data", arguments.updates

@@ -31,6 +31,8 @@ def _propose(model: Transducer, frames: Encoded, search: Search) -> list[list[Hy
     scores[:, 0], best_finished = 0, scores[:, :1].clone()
     states, memory = (each.view(batch, beam, -1) for each in model.predict(times.view(-1, 1)))
     finished: list[dict[Hypothesis, float]] = [{} for _ in range(batch)]
+    # Every whole path has as many blanks, so in a beam a penalty would only favour those that put them off.
+    penalty = model.config.blank_penalty if beam == 1 else 0.0
     is_later = torch.ones(beam, beam, dtype=torch.bool, device=device).tril(-1)
     while scores.isfinite().any():
         current = frames.states[rows, times.minimum(lengths - 1)]
@@ -39,7 +41,7 @@ def _propose(model: Transducer, frames: Encoded, search: Search) -> list[list[Hy
             model.label_logits(current + states).log_softmax(2).topk(min(beam, model.config.symbols - UNK))
         )
         is_full = (paths.shape[2] - times >= 2 * lengths + _SPARE_LABELS)[..., None]
-        waiting = F.logsigmoid(-odds) - model.config.blank_penalty
+        waiting = F.logsigmoid(-odds) - penalty
         emitting = (F.logsigmoid(odds) + labels).masked_fill(is_full, -torch.inf)
         options = scores[..., None] + torch.cat([waiting, emitting], 2)
         scores, chosen = options.flatten(1).topk(beam)
@@ -57,11 +59,9 @@ def _propose(model: Transducer, frames: Encoded, search: Search) -> list[list[Hy
         is_done = (times == lengths) & scores.isfinite()
         for b, k in is_done.nonzero().tolist():
             tokens = tuple(filter(None, paths[b, k].tolist()))
-            unpenalised = scores[b, k] + model.config.blank_penalty * frames.lengths[b]
-            finished[b][tokens] = unpenalised.item() / (len(tokens) + 1) ** search.length_penalty
+            finished[b][tokens] = scores[b, k].item() / (len(tokens) + 1) ** search.length_penalty
         best_finished = best_finished.maximum(scores.masked_fill(~is_done, -torch.inf).amax(1, keepdim=True))
-        owed = model.config.blank_penalty * (lengths - times)
-        scores = scores.masked_fill(is_done | (scores - owed < best_finished - _HOPELESS), -torch.inf)
+        scores = scores.masked_fill(is_done | (scores < best_finished - _HOPELESS), -torch.inf)
     return [sorted(found, key=lambda tokens: -found[tokens])[:beam] or [()] for found in finished]
 
 

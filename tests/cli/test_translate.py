@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE, Popen
 
@@ -52,7 +53,8 @@ def test_errors_are_one_line(flags, stdin, message):
 
 @pytest.mark.parametrize("ending", ["interrupt", "closed pipe"])
 def test_a_line_is_answered_at_once_and_the_end_is_quiet(ending):
-    with Popen(COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0) as process:
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits deafness to it
+    with Popen(COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, preexec_fn=listen) as process:
         process.stdin.write(b"Good morning.\n")
         assert process.stdout.readline().startswith(b"Guten Morgen")
         if ending == "interrupt":
