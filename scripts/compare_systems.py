@@ -104,15 +104,25 @@ def fairseq_nat(data: Path, folder: Path, updates: int) -> Path:
     return checkpoint
 
 
+class Unpadded(LineTranslator):
+    """fairseq's NAT copies a source's padding along with its tokens, so it is given batches of one length."""
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        lengths, found = dict(zip(lines, map(len, self.subwords.encode(lines)), strict=True)), {}
+        for length in set(lengths.values()):
+            group = [line for line in lengths if lengths[line] == length]
+            found.update(zip(group, super().__call__(group), strict=True))
+        return [found[line] for line in lines]
+
+
 def translator(system: System, data: Path, choice: dict[str, Any]) -> LineTranslator:
     overrides = {"max_tokens": 4000, "batch_size": None, "required_batch_size_multiple": 1}
     if "iter_decode_max_iter" in system.generation:
         import fairseq_nat  # noqa: F401  (it registers the task)
 
         models, cfg, task = load_model_ensemble_and_task([str(system.checkpoint)], overrides)
-        hub = GeneratorHubInterface(cfg, task, models)
-    else:
-        hub = load_hub([system.checkpoint], data, **overrides, **choice)
+        return Unpadded(GeneratorHubInterface(cfg, task, models), Subwords.load(data), **system.generation)
+    hub = load_hub([system.checkpoint], data, **overrides, **choice)
     return LineTranslator(hub, Subwords.load(data), **system.generation)
 
 
