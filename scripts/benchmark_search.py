@@ -2,8 +2,11 @@
 
 `dump` writes the posteriors of the validation and test sets, and `time` runs the decoders on one core. They are
 two steps because pyctcdecode needs NumPy 1, and so an environment of its own:
-    pip install flashlight-text kenlm pyctcdecode numba sentencepiece sacrebleu xopen
+    pip install flashlight-text kenlm pyctcdecode numba sentencepiece sentencex sacrebleu xopen
 Each decoder's pruning is the fastest that loses under 0.1 BLEU to its own widest on the validation set.
+
+Each peer is set beside our search with the same objective. pyctcdecode has a bonus for each token, as we do.
+flashlight-text has none, so there both get posteriors with as much taken off each blank.
 """
 
 import argparse
@@ -17,7 +20,7 @@ import numpy as np
 from sacrebleu import corpus_bleu
 
 from nat_ctc.search.fusion import load_fusion
-from nat_ctc.search.prefixes import prefix_beam_search
+from nat_ctc.search.ranking import Search
 from nat_ctc.search.selection import select
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.subwords import BLANK, EOS, UNK, Subwords
@@ -42,39 +45,34 @@ def dump(arguments: argparse.Namespace) -> None:
             np.savez(arguments.out / split, *(model.logits(head)[0].log_softmax(1).numpy() for head in heads))
 
 
-def ours(arguments: argparse.Namespace, subwords: Subwords) -> dict[str, Decode]:
-    fusion = load_fusion(subwords, arguments.arpa, arguments.arpa_weight, arguments.length_bonus, None)
+def ours(arguments: argparse.Namespace, subwords: Subwords, bonus: float) -> dict[str, Decode]:
+    fusion = load_fusion(subwords, arguments.arpa, arguments.arpa_weight, bonus, None)
+    search = Search(beam=arguments.beam, fusion=fusion)
 
     def decode(log_probs: np.ndarray) -> tuple[int, ...]:
-        symbols, norms = np.zeros((len(log_probs), 17), np.int64), np.empty(len(log_probs), np.float32)
-        select(log_probs, UNK, symbols, norms)
-        return next(
-            iter(prefix_beam_search(symbols, np.take_along_axis(log_probs, symbols, 1), arguments.beam, fusion))
-        )
+        symbols = np.zeros((len(log_probs), search.choices + 1), np.int64)
+        select(log_probs, UNK, symbols)
+        return search.propose(symbols, log_probs[np.arange(len(symbols))[:, None], symbols], 0)[0]
 
     return {"defaults": decode}
 
 
-def flashlight(arguments: argparse.Namespace, subwords: Subwords) -> dict[str, Decode]:
+def flashlight(arguments: argparse.Namespace, subwords: Subwords, _: float) -> dict[str, Decode]:
     from flashlight.lib.text import decoder as fl
     from flashlight.lib.text.decoder.kenlm import KenLM
     from flashlight.lib.text.dictionary import Dictionary
 
     model = KenLM(str(arguments.arpa), Dictionary([subwords.piece(symbol) for symbol in range(len(subwords))]))
-    # It has no bonus for each token; as much off each blank is the nearest. Its model's scores are in log10.
-    penalty = np.where(np.arange(len(subwords)) == BLANK, arguments.length_bonus, 0).astype(np.float32)
 
     def decoder(tokens: int, threshold: float) -> Decode:
-        weight = arguments.arpa_weight * math.log(10)
+        weight = arguments.arpa_weight * math.log(10)  # its model scores in log10
         options = fl.LexiconFreeDecoderOptions(
             arguments.beam, tokens, threshold, weight, 0.0, True, fl.CriterionType.CTC
         )
         search = fl.LexiconFreeDecoder(options, model, BLANK, BLANK, [])
 
         def decode(log_probs: np.ndarray) -> list[int]:
-            log_probs[:, BLANK] -= penalty[BLANK]
             best = max(search.decode(log_probs.ctypes.data, *log_probs.shape), key=lambda found: found.score)
-            log_probs[:, BLANK] += penalty[BLANK]
             return [symbol for symbol, _ in itertools.groupby(best.tokens) if symbol > BLANK]
 
         return decode
@@ -85,7 +83,7 @@ def flashlight(arguments: argparse.Namespace, subwords: Subwords) -> dict[str, D
     }
 
 
-def pyctcdecode(arguments: argparse.Namespace, subwords: Subwords) -> dict[str, Decode]:
+def pyctcdecode(arguments: argparse.Namespace, subwords: Subwords, bonus: float) -> dict[str, Decode]:
     from pyctcdecode import build_ctcdecoder
 
     # Its model is over words, so each subword is given to it as a word of its own.
@@ -96,9 +94,7 @@ def pyctcdecode(arguments: argparse.Namespace, subwords: Subwords) -> dict[str, 
     )
     (path := arguments.out / "words.arpa").write_text("\n".join(lines) + "\n")
     labels = ["", *(f"\u2581w{symbol}w" for symbol in range(1, len(subwords)))]
-    search = build_ctcdecoder(
-        labels, str(path), alpha=arguments.arpa_weight, beta=arguments.length_bonus, unk_score_offset=0
-    )
+    search = build_ctcdecoder(labels, str(path), alpha=arguments.arpa_weight, beta=bonus, unk_score_offset=0)
 
     def decoder(least: float, threshold: float) -> Decode:
         options = {"beam_width": arguments.beam, "token_min_logp": -least, "beam_prune_logp": -threshold}
@@ -126,13 +122,17 @@ def time_all(arguments: argparse.Namespace) -> None:
         )
         return rate, corpus_bleu(list(map(subwords.decode, found)), [list(references)]).score
 
-    print("| Decoder | Pruning | Sentences a second | BLEU |\n|---|---|---|---|")
-    for make in (ours, flashlight, pyctcdecode):
-        decoders = make(arguments, subwords)
-        trials = {name: run(decode, "valid") for name, decode in decoders.items()}
-        widest = next(iter(trials.values()))[1]
-        best = max((name for name in trials if trials[name][1] > widest - 0.1), key=trials.__getitem__)
-        print("| {} | {} | {:,.0f} | {:.2f} |".format(make.__name__, best, *run(decoders[best], "test")), flush=True)
+    print("| Against short output | Decoder | Pruning | Sentences a second | BLEU |\n|---|---|---|---|---|")
+    for peer, bonus in ((pyctcdecode, arguments.length_bonus), (flashlight, 0.0)):
+        for log_probs in itertools.chain(*frames.values()):
+            log_probs[:, BLANK] -= arguments.length_bonus - bonus
+        for make in (ours, peer):
+            decoders = make(arguments, subwords, bonus)
+            trials = {name: run(decode, "valid") for name, decode in decoders.items()}
+            widest = next(iter(trials.values()))[1]
+            best = max((name for name in trials if trials[name][1] > widest - 0.1), key=trials.__getitem__)
+            cells = "Token bonus" if bonus else "Blank penalty", make.__name__, best, *run(decoders[best], "test")
+            print("| {} | {} | {} | {:,.0f} | {:.2f} |".format(*cells), flush=True)
 
 
 def main() -> None:

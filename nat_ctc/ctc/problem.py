@@ -74,7 +74,7 @@ def checked_columns(
     _lengths("target_lengths", target_lengths, "U", most)
     lengths = _quick(target_lengths.to(targets.device, non_blocking=not targets.is_cpu))
     labels = _quick(targets)
-    live = _quick(torch.arange(most, device=targets.device)) < lengths[:, None]
+    live = (np.arange(most) if targets.is_cpu else torch.arange(most, device=targets.device)) < lengths[:, None]
     bad = live & ((labels < 0) | (labels >= symbols) | (labels == blank))
     _refuse("targets", labels, bad, f"must be from 0 to {symbols - 1} and not the blank, {blank}")
     columns = targets.new_empty(batch, most + 1)

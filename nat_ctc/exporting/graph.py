@@ -21,7 +21,7 @@ from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.text.segments import MOST_TOKENS
 
 _CONTRIBUTED = {"FusedMatMul", "MatMulIntegerToFloat"}
-_VIEWS = {"flatten", "unflatten", "view_as", "to", "dropout"}  # they keep the order of a tensor's elements
+_VIEWS = {"flatten", "unflatten", "view_as", "to"}  # they keep the order of a tensor's elements
 
 
 class _Value(NamedTuple):
@@ -103,7 +103,7 @@ class _Recorder(TorchFunctionMode):
             "LayerNormalization", self.name(states), self.constant(weight), self.constant(bias), epsilon=eps
         )
 
-    def _on_relu(self, states: Tensor, **_: Any) -> _Value:
+    def _on_relu(self, states: Tensor) -> _Value:
         return self.values[states]._replace(name=self.node("Relu", self.name(states)), is_rectified=True)
 
     def _on_softmax(self, logits: Tensor, _: int) -> str:

@@ -168,6 +168,8 @@ class NatTranslationTask(TranslationTask):
             )
         if split is not None:
             self._batched[dataset] = batches
+        if not self._has_criterion:  # a worker takes longer to hand over a batch than this process to make it
+            kwargs["num_workers"] = 0
         return super().get_batch_iterator(batches, *args, **kwargs)
 
     def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:

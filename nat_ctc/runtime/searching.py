@@ -5,16 +5,16 @@ import numpy as np
 from nat_ctc.runtime.engine import Engine
 from nat_ctc.search.automaton import ANYTHING
 from nat_ctc.search.ranking import Frames, Search
-from nat_ctc.search.selection import select
+from nat_ctc.search.selection import log_normalisers, select
 from nat_ctc.text.subwords import UNK
 from nat_ctc.text.translations import Translation
 
 
 def search_frames(search: Search, frames: Frames, blank_penalty: float) -> list[tuple[int, ...]]:
-    """The proposals for one sentence. Fills `frames.norms`."""
+    """The proposals for one sentence."""
     first = int(np.searchsorted(frames.symbols, UNK))
     columns = np.zeros((len(frames.logits), min(search.choices, len(frames.symbols) - first) + 1), np.int64)
-    select(frames.logits, first, columns, frames.norms)
+    select(frames.logits, first, columns)
     log_probs = frames.logits[np.arange(len(columns))[:, None], columns] - frames.norms[:, None]
     return search.propose(frames.symbols[columns], log_probs, blank_penalty)
 
@@ -23,9 +23,7 @@ def search_batch(search: Search, engine: Engine, tokens: np.ndarray, blank_penal
     """Each sentence's translations, best first."""
     has_graph, found = search.fusion is not None and search.fusion.graph is not ANYTHING, []
     for symbols, logits in engine.logits(tokens, everything=has_graph):
-        origins = np.zeros(len(logits), np.int64)  # the runtime reports no alignment
-        frames = Frames(
-            symbols.astype(np.int64), np.ascontiguousarray(logits), np.empty(len(logits), np.float32), origins
-        )
+        logits, origins = np.ascontiguousarray(logits), np.zeros(len(logits), np.int64)  # it reports no alignment
+        frames = Frames(symbols.astype(np.int64), logits, log_normalisers(logits), origins)
         found.append(search.rank(search_frames(search, frames, blank_penalty), [frames]))
     return found

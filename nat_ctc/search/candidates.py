@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nat_ctc.search.selection import select
+from nat_ctc.search.selection import log_normalisers, select
 
 _CHUNK_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 26}
 
@@ -21,8 +21,8 @@ class Candidates(NamedTuple):
 def _reduce(logits: Tensor, first: int, count: int) -> Candidates:
     symbols = logits.new_zeros(len(logits), count + 1, dtype=torch.int64)
     if logits.is_cpu:
-        norms = logits.new_empty(len(logits))
-        select(logits.numpy(), first, symbols.numpy(), norms.numpy())
+        norms = torch.from_numpy(log_normalisers(logits.numpy()))
+        select(logits.numpy(), first, symbols.numpy())
     else:
         norms = logits.logsumexp(1)
         symbols[:, 1:] = logits[:, first:].topk(count).indices + first

@@ -14,7 +14,7 @@ from nat_ctc.search.greedy import Hypothesis, best_path
 from nat_ctc.search.prefixes import Fusion, prefix_beam_search
 from nat_ctc.text.translations import Translation
 
-_CHOICES_WITH_MODEL, _CHOICES_WITH_GRAPH = 16, 128
+_CHOICES_WITH_MODEL, _CHOICES_WITH_GRAPH = 8, 128
 
 
 class Frames(NamedTuple):

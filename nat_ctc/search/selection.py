@@ -1,61 +1,83 @@
-"""Each frame's best symbols and its normaliser, in one pass over its logits."""
+"""Each frame's best symbols, and its normaliser."""
 
 from typing import Any
 
 import numpy as np
 
 from nat_ctc.jit.cache import compiled
-from nat_ctc.jit.functions import exponentiate, inlined, largest, maximum, whole_vectors
+from nat_ctc.jit.functions import exponentiate, inlined, maximum, whole_vectors
 from nat_ctc.jit.lanes import LANES, load, store
 
-_STRIDE = 4 * LANES
+_GROUPS, _DEEPEST = 4 * LANES, 16
 
 
 @inlined
-def _floor(row: Any, size: int, count: int, peaks: Any) -> float:
-    """A value that at least `count` of the row reach: each lane's peak is another of its entries."""
-    if count > _STRIDE or size < _STRIDE:
-        return -1.0
-    for lane in range(0, _STRIDE, LANES):
-        peak = load(row, lane)
-        for start in range(lane, size - LANES + 1, _STRIDE):
-            peak = maximum(peak, load(row, start))
-        store(peaks, lane, peak)
-    floor = 0.0
-    for candidate in peaks:
+def _floor(peaks: Any, count: int, groups: Any) -> float:
+    """A value that at least `count` of the `peaks` reach: each group's peak is another of them."""
+    groups[:] = -np.inf
+    for at in range(0, len(peaks), LANES):
+        store(groups, at % _GROUPS, maximum(load(peaks, at), load(groups, at % _GROUPS)))
+    floor = -np.inf
+    for candidate in groups:
         reaching = 0
-        for other in peaks:
+        for other in groups:
             reaching += other >= candidate
-        floor = max(floor, candidate if reaching >= count else 0.0)
-    return floor * 0.999  # the exponential is not exactly monotonic
+        floor = max(floor, candidate if reaching >= count else -np.inf)
+    return floor
 
 
 @inlined
-def _select(logits: Any, row: Any, first: int, symbols: Any, peaks: Any) -> None:
-    """Insertion into a short sorted list, which most stretches of `row` fail to enter as a whole."""
-    last, found = len(symbols) - 1, 0
-    bar = floor = _floor(row, len(logits), last + first, peaks)
-    for start in range(0, len(row), _STRIDE):
-        low = maximum(load(row, start), load(row, start + LANES))
-        if largest(maximum(low, maximum(load(row, start + 2 * LANES), load(row, start + 3 * LANES)))) < bar:
-            continue
-        for v in range(max(start, first), min(start + _STRIDE, len(logits))):
-            if not row[v] < floor and (found < last or logits[v] > logits[symbols[last]]):
-                found = at = min(found + 1, last)
-                while at > 1 and logits[v] > logits[symbols[at - 1]]:
-                    symbols[at] = symbols[at - 1]
-                    at -= 1
-                symbols[at] = v
-                if found == last:
-                    bar = row[symbols[last]]
+def _ahead(row: Any, symbol: int, other: int) -> bool:
+    return row[symbol] > row[other] or (row[symbol] == row[other] and symbol < other)
+
+
+@inlined
+def _insert(row: Any, symbol: int, best: Any, found: int) -> int:
+    """Offer a symbol to the sorted list `best[1 : found + 1]`. Returns the list's new length."""
+    last = len(best) - 1
+    if found < last or _ahead(row, symbol, best[last]):
+        found = at = min(found + 1, last)
+        while at > 1 and _ahead(row, symbol, best[at - 1]):
+            best[at] = best[at - 1]
+            at -= 1
+        best[at] = symbol
+    return found
 
 
 @compiled
-def select(logits: np.ndarray, first: int, symbols: np.ndarray, norms: np.ndarray) -> None:
-    """For `logits` (N, V), fill `norms` (N,), and `symbols[:, 1:]` (N, K) with the best from `first` on, in order."""
-    row = np.empty(whole_vectors(-(-logits.shape[1] // 4)) * 4, np.float32)
-    peaks = np.empty(_STRIDE, np.float32)
+def select(logits: np.ndarray, first: int, symbols: np.ndarray) -> None:
+    """For `logits` (N, V), fill `symbols[:, 1:]` (N, K) with the best from `first` on, in order.
+
+    One pass takes each lane's peak in each block of a row. Only the few lanes whose peak is high are read again.
+    """
+    size = logits.shape[1] - first
+    block = min(max(size // _GROUPS, 1), _DEEPEST) * LANES
+    peaks, groups = np.empty(size // block * LANES, np.float32), np.empty(_GROUPS, np.float32)
+    for n in range(len(logits)):
+        row, best, found = logits[n], symbols[n], 0
+        for at in range(0, len(peaks), LANES):
+            start = first + at // LANES * block
+            peak = load(row, start)
+            for v in range(start + LANES, start + block, LANES):
+                peak = maximum(load(row, v), peak)
+            store(peaks, at, peak)
+        floor = _floor(peaks, len(best) - 1, groups)
+        for at in range(len(peaks)):
+            if not peaks[at] < floor:
+                start = first + at // LANES * block + at % LANES
+                for v in range(start, start + block, LANES):
+                    if not row[v] < floor:
+                        found = _insert(row, v, best, found)
+        for v in range(first + size // block * block, len(row)):
+            if not row[v] < floor:
+                found = _insert(row, v, best, found)
+
+
+@compiled
+def log_normalisers(logits: np.ndarray) -> np.ndarray:
+    """The log of the sum of the exponentials of each row of `logits` (N, V)."""
+    row, norms = np.empty(whole_vectors(logits.shape[1]), np.float32), np.empty(len(logits), np.float32)
     for n in range(len(logits)):
         peak, mass = exponentiate(logits, n, row)
         norms[n] = peak + np.log(mass)
-        _select(logits[n], row, first, symbols[n], peaks)
+    return norms

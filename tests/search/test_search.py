@@ -12,6 +12,7 @@ from nat_ctc.ctc.reference import collapse
 from nat_ctc.search.candidates import find_candidates
 from nat_ctc.search.greedy import best_path
 from nat_ctc.search.prefixes import prefix_beam_search
+from nat_ctc.search.selection import select
 
 
 def candidates(logits, first=1, count=99):
@@ -50,3 +51,14 @@ def test_candidates_are_the_blank_and_the_top_allowed_symbols(symbols, count, sc
     expected = torch.nn.functional.pad(logits[:, 3:].topk(min(count, symbols - 3)).indices + 3, (1, 0))
     assert torch.equal(found.symbols[0], expected)
     assert_close(found.log_probs[0], logits.log_softmax(1).gather(1, expected), atol=1e-4, rtol=1e-5)
+
+
+@given(
+    size=st.integers(4, 3000), count=st.integers(1, 40), levels=st.sampled_from([1, 5, 10**6]), seed=st.integers(0, 99)
+)
+def test_selection_breaks_ties_towards_the_lowest_symbol(size, count, levels, seed):
+    draws = torch.randint(levels, (3, size), generator=torch.Generator().manual_seed(seed))
+    logits, count = draws.float().log(), min(count, size - 3)  # the lowest level is -inf
+    symbols = torch.zeros(3, count + 1, dtype=torch.int64)
+    select(logits.numpy(), 3, symbols.numpy())
+    assert torch.equal(symbols[:, 1:], logits[:, 3:].argsort(dim=1, descending=True, stable=True)[:, :count] + 3)

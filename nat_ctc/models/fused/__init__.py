@@ -44,21 +44,21 @@ def dropped(values: Tensor, rate: float) -> Tensor:
     """`dropout(values, rate)`."""
     if rate and _fusable(values, values.numel()):
         return AddDropped.apply(None, values, rate)
-    return F.dropout(values, rate)
+    return F.dropout(values, rate) if rate else values
 
 
 def add_dropped(stream: Tensor, update: Tensor, rate: float) -> Tensor:
     """`stream + dropout(update, rate)`, for equal shapes."""
     if rate and _fusable(update, update.shape[-1]):
         return AddDropped.apply(stream, update, rate)
-    return stream + F.dropout(update, rate)
+    return stream + dropped(update, rate)
 
 
 def rectify_dropped(values: Tensor, rate: float) -> Tensor:
     """`dropout(relu(values), rate)`. May overwrite `values`."""
-    if _fusable(values, values.shape[-1]):
+    if rate and _fusable(values, values.shape[-1]):
         return RectifyDropped.apply(values, rate)
-    return F.dropout(F.relu(values), rate)
+    return dropped(values.relu_(), rate)
 
 
 def distance_biases(by_distance: Tensor, length: int) -> Tensor:

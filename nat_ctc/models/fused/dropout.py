@@ -38,7 +38,7 @@ def _rectify_dropped(workers: int, values: Array, seed: int, rate: float) -> Non
     for vector in prange(values.size // LANES):
         at = np.int64(vector) * LANES
         inputs = load(values, at)
-        store(values, at, where(inputs < 0.0, 0.0, _dropped(inputs, at, seed, rate) if rate else inputs))
+        store(values, at, where(inputs < 0.0, 0.0, _dropped(inputs, at, seed, rate)))
 
 
 @kernel
@@ -70,7 +70,7 @@ class RectifyDropped(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, rate: float) -> Tensor:
-        _rectify_dropped(values, _seed() if rate else 0, float(rate))
+        _rectify_dropped(values, _seed(), float(rate))
         ctx.mark_dirty(values)
         ctx.save_for_backward(values)
         ctx.scale = 1 / (1 - rate)
