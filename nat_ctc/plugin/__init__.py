@@ -8,11 +8,12 @@ import logging
 
 from fairseq.registry import REGISTRIES
 
-from nat_ctc.plugin import checkpoints, criterion, fertility, model, optimizer, task, transducer
+from nat_ctc.plugin import checkpoints, criterion, fertility, model, optimizer, signals, task, transducer
 
 __all__ = ["checkpoints", "criterion", "fertility", "model", "optimizer", "task", "transducer"]
 
 checkpoints.allow_plain_types()
+signals.end_quietly()
 # Importing fairseq sets the root logger to DEBUG, at which Numba prints megabytes as it compiles.
 logging.getLogger("numba").setLevel(logging.WARNING)
 # fairseq's own default counts n-grams of subword ids, a figure that compares with nothing.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from fairseq.data import Dictionary, data_utils
 from omegaconf import DictConfig
 from torch import Tensor
 
-from nat_ctc.text.lines import read_lines, write_lines
+from nat_ctc.text.lines import read_lines
 from nat_ctc.text.restoring import is_wordless, restore
 from nat_ctc.text.segments import Segment, Segmenter
 from nat_ctc.text.subwords import EOS, PAD, PLACEHOLDERS
@@ -29,10 +29,11 @@ def protect_input_file(cfg: Any) -> Any:
     flags = getattr(cfg._get_root(), "interactive", None) if isinstance(cfg, DictConfig) else None
     if flags is None or not Path(flags.input).is_file() or flags.input == "-":
         return None
-    folder = TemporaryDirectory()
-    write_lines(copy := Path(folder.name, "input"), read_lines(Path(flags.input)))
-    flags.input = str(copy)
-    return folder
+    copy = TemporaryFile()  # noqa: SIM115  It has no name, so not even a killed process leaves the text behind.
+    copy.writelines(f"{line}\n".encode() for line in read_lines(Path(flags.input)))
+    copy.seek(0)
+    flags.input = f"/dev/fd/{copy.fileno()}"
+    return copy
 
 
 def rows_of(tokens: Tensor) -> list[list[int]]:

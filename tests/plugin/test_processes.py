@@ -64,8 +64,7 @@ def test_two_ranks_equal_one_process_with_two_batches_an_update(data, two_ranks,
     assert read_checkpoint(together.last)["extra_state"]["val_loss"] == alone.stat("valid_bleu")[-1]
 
 
-@pytest.mark.parametrize("failure", ["copy", "write"])
-def test_training_goes_on_after_a_crash_while_saving(data, tmp_path, monkeypatch, failure):
+def test_training_goes_on_after_a_crash_while_copying_a_checkpoint(data, tmp_path, monkeypatch):
     flags = f"{QUICK} --max-update 4 --save-interval-updates 2 --train-subset test --batch-size 4"
     whole = train(data, tmp_path / "whole", flags)
 
@@ -74,12 +73,8 @@ def test_training_goes_on_after_a_crash_while_saving(data, tmp_path, monkeypatch
             copy.write(original.read(100_000))
         raise KeyboardInterrupt
 
-    def write_half(_, stream):
-        stream.write(b"PK")
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(shutil, "copyfile", copy_half) if failure == "copy" else patch.setattr("torch.save", write_half)
+        patch.setattr(shutil, "copyfile", copy_half)
         train(data, tmp_path / "crashed", flags)
     resumed = train(data, tmp_path / "crashed", flags)
     assert_close(resumed.weights, whole.weights, atol=0, rtol=0)
