@@ -14,4 +14,7 @@ Target = Annotated[str | None, Option("--target-lang", "-t", help="Target langua
 Data = Annotated[Path, Option(help="The data folder of the training.")]
 Mono = Annotated[list[Path] | None, Option(help="Further source-language text for the teacher. May be repeated.")]
 Model = Annotated[Path | None, Option(help="A folder from nat-ctc export. Default: the English-German demo.")]
+Arpa = Annotated[Path | None, Option(help="An n-gram model over the translator's subwords.")]
+ArpaWeight = Annotated[float | None, Option(help="Its weight. nat-ctc tune finds the best.")]
+LengthBonus = Annotated[float | None, Option(help="Nats for each token, in a search with a language model or a graph.")]
 DataArgument = Annotated[Path, Argument(help="A data folder from nat-ctc prepare.")]

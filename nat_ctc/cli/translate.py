@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nat_ctc.cli.options import Model
+from nat_ctc.cli.options import Arpa, ArpaWeight, LengthBonus, Model
 
 _QUIET_BYTES = 1 << 20  # smaller files are done before progress could be read
 
@@ -24,9 +24,9 @@ def translate(
     jsonl: Annotated[bool, Option("--jsonl", help="Write JSON Lines, with scores and token confidences.")] = False,
     device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
     threads: Annotated[int | None, Option(min=1, help="Default: all cores.")] = None,
-    arpa: Annotated[Path | None, Option(help="An n-gram model over the translator's subwords.")] = None,
-    arpa_weight: Annotated[float | None, Option(help="Its weight. nat-ctc tune finds the best.")] = None,
-    length_bonus: Annotated[float | None, Option(help="With --arpa or --graph: nats for each token.")] = None,
+    arpa: Arpa = None,
+    arpa_weight: ArpaWeight = None,
+    length_bonus: LengthBonus = None,
     graph: Annotated[Path | None, Option(help="Hold the output to an OpenFst graph or a word list.")] = None,
 ) -> None:
     """Translate text, one line for each line."""

@@ -45,8 +45,10 @@ def load(path: Path, task: Any) -> Any:
 
 def log_probs(teacher: Any, sources: Tensor, targets: Tensor) -> Tensor:
     """Each next token's distribution (B, U + 1, V), for `<s> ... </s>` sources and bare targets, right-padded."""
-    tokens, previous = sources[:, 1:], F.pad(targets, (1, 0), value=EOS)
-    return teacher.to(sources.device)(tokens, (tokens != PAD).sum(1), previous)[0].float().log_softmax(2)
+    tokens, rows = sources[:, 1:].unique_consecutive(dim=0, return_inverse=True)  # a beam shares its source
+    encoder = teacher.to(sources.device).encoder
+    encoded = encoder.reorder_encoder_out(encoder(tokens, (tokens != PAD).sum(1)), rows)
+    return teacher.decoder(F.pad(targets, (1, 0), value=EOS), encoded)[0].float().log_softmax(2)
 
 
 @torch.no_grad()

@@ -1,10 +1,58 @@
 """`nat-ctc recipe`: a teacher and a CTC baseline; the baseline then becomes the student."""
 
 from pathlib import Path
+from typing import NamedTuple
 
-from nat_ctc.folders import digest
+from nat_ctc.folders import digest, new_file
 from nat_ctc.recipes import commands, corpora
-from nat_ctc.recipes.presets import PRESETS, Stage
+from nat_ctc.recipes.commands import Word
+from nat_ctc.recipes.presets import PRESETS, SECOND_ROUNDS, Stage
+
+
+class Trained(NamedTuple):
+    """A checkpoint, and the flags that a further stage starts from."""
+
+    path: Path
+    flags: str
+
+
+class _Run(NamedTuple):
+    """Each step is skipped if its result is there."""
+
+    out: Path
+    teacher_data: Path
+    mono: list[Path]
+    scale: float
+
+    @property
+    def data(self) -> Path:
+        return self.out / "data"
+
+    def train(self, name: str, data: Path, stage: Stage, start: Trained | None = None) -> Trained:
+        flags, updates = f"{start.flags if start else ''} {stage.flags}", max(round(stage.updates * self.scale), 1)
+        more = ("--finetune-from-model", start.path) if start else ()
+        return Trained(commands.train(data, self.out / name, flags, updates, *more), flags)
+
+    def make(self, name: str, command: str, *flags: Word) -> Path:
+        if not (path := self.out / name).exists():
+            commands.show("nat-ctc", command, *flags, "--out", path, log=self.out / f"{command}.log")
+        return path
+
+    def distill(self, name: str, teacher: Trained, *flags: Word) -> Path:
+        mono = (word for path in self.mono for word in ("--mono", path))
+        teaching = "--teacher", teacher.path, "--teacher-data", self.teacher_data
+        return self.make(name, "distill", self.data, *teaching, *mono, "--with-references", *flags)
+
+    def drafting(self, student: Trained) -> list[Word]:
+        """The flags of `nat-ctc distill` for the drafts of `student`, with a tuned language model."""
+        arpa = self.make("lm.arpa", "lm", self.data)
+        model = self.make("drafts", "export", student.path, "--data", self.data, "--no-shortlist")
+        if not (tuned := self.out / "lm.flags").exists():
+            command = "nat-ctc", "tune", student.path, "--data", self.data, "--arpa", arpa
+            [flags] = (line for line in commands.run(*command, log=self.out / "tune.log") if line.startswith("--"))
+            with new_file(tuned) as path:
+                path.write_text(flags)
+        return ["--drafts", model, "--arpa", arpa, *tuned.read_text().split()]
 
 
 def run_recipe(
@@ -15,31 +63,25 @@ def run_recipe(
         raise ValueError(f"There is no preset {preset_name}. Choose from {', '.join(PRESETS)}.")
     preset = PRESETS[preset_name]
     corpus = corpora.obtain(name, out, "recipe", source, target, preset=repr(preset), scale=scale, mono=digest(mono))
-    data, distilled, model = out / "data", out / "distilled", out / "model.pt"
-
-    def train(folder: Path, stage_name: str, stage: Stage, *more: commands.Word) -> Path:
-        return commands.train(folder, out / stage_name, stage.flags, max(round(stage.updates * scale), 1), *more)
-
-    corpus.prepare(data, "--vocab-size", preset.vocabulary)
-    teacher_data = data if preset.teacher_vocabulary == preset.vocabulary else out / "teacher-data"
-    corpus.prepare(teacher_data, "--vocab-size", preset.teacher_vocabulary)
-    teacher = train(teacher_data, "teacher", preset.teacher)
+    run = _Run(out, out / ("data" if preset.teacher_vocabulary == preset.vocabulary else "teacher-data"), mono, scale)
+    corpus.prepare(run.data, "--vocab-size", preset.vocabulary)
+    corpus.prepare(run.teacher_data, "--vocab-size", preset.teacher_vocabulary)
+    teacher = run.train("teacher", run.teacher_data, preset.teacher)
     flags = f"--criterion nat_ctc {commands.GREEDY_VALIDATION} {preset.baseline.flags}"
-    baseline = student = train(data, "baseline", Stage(flags, preset.baseline.updates))
-    if not distilled.exists():
-        more = ["--teacher-data", teacher_data, *(word for path in mono for word in ("--mono", path))]
-        command = "nat-ctc", "distill", data, "--teacher", teacher, *more, "--with-references", "--out", distilled
-        commands.show(*command, log=out / "distill.log")
-    for stage_name, stage in (("student", preset.student), ("fine-tuning", preset.fine_tuning)):
-        flags = f"{flags} {stage.flags}"
-        student = train(distilled, stage_name, Stage(flags, stage.updates), "--finetune-from-model", student)
-    commands.keep(student, model)
-    references = data / "text" / f"test.{corpus.languages[1]}"
-    for title, path, hypotheses, beam in (
-        ("Teacher", teacher, "teacher.hyp", 5),
-        ("CTC without distillation", baseline, "baseline.hyp", 1),
-        ("Student", model, "test.hyp", 1),
+    baseline = run.train("baseline", run.data, preset.baseline._replace(flags=flags))
+    distilled = run.distill("distilled", teacher)
+    student, last_stage = run.train("student", distilled, preset.student, baseline), "fine-tuning"
+    if again := SECOND_ROUNDS.get(preset_name):
+        teacher = run.train("teacher-2", run.teacher_data, again.teacher, teacher)
+        distilled = run.distill("distilled-2", teacher, *run.drafting(student))
+        student, last_stage = run.train("student-2", distilled, again.student, student), "fine-tuning-2"
+    commands.keep(run.train(last_stage, distilled, preset.fine_tuning, student).path, out / "model.pt")
+    references = run.data / "text" / f"test.{corpus.languages[1]}"
+    for title, data, path, hypotheses, beam in (
+        ("Teacher", run.teacher_data, teacher.path, "teacher.hyp", 5),
+        ("CTC without distillation", run.data, baseline.path, "baseline.hyp", 1),
+        ("Student", run.data, out / "model.pt", "test.hyp", 1),
     ):
-        commands.generate(teacher_data if path == teacher else data, path, "test", out / hypotheses, "--beam", beam)
+        commands.generate(data, path, "test", out / hypotheses, "--beam", beam)
         command = "nat-ctc", "score", out / hypotheses, "--reference", references, "-t", corpus.languages[1]
         print(f"{title}, beam {beam}", *commands.run(*command, log=out / "score.log"), sep="\n", flush=True)

@@ -24,6 +24,13 @@ class Preset(NamedTuple):
     fine_tuning: Stage
 
 
+class Round(NamedTuple):
+    """Before the fine-tuning, both models go on: the student now learns the teacher's choices among its own drafts."""
+
+    teacher: Stage
+    student: Stage
+
+
 def transformer(encoder_layers: int, decoder_layers: int, width: int, inner: int, heads: int) -> str:
     """The flags of a stock pre-norm Transformer and its criterion."""
     sides = (
@@ -66,3 +73,4 @@ PRESETS = {
         Stage(f"{NGRAM_MATCHING} --lr 0.0001 --max-tokens 12000 --update-freq 16", 5000),
     ),
 }
+SECOND_ROUNDS = {"multi30k": Round(Stage("--dropout 0.25 --lr 0.005", 7000), Stage("", 7000))}

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from nat_ctc.runtime.translator import Translator
+
 Translate = Callable[[list[str]], list[str]]
 
 
@@ -12,14 +14,29 @@ def checkpoints_of(teacher: str) -> list[Path]:
     return paths if len(paths) > 1 or paths[0].suffix == ".pt" or paths[0].is_file() else []
 
 
-def load_teacher(teacher: str, data: Path, languages: tuple[str, str], beam: int, prefix: str | None) -> Translate:
-    """`data` is the data folder of a fairseq teacher. `prefix` is the prompt of a Hugging Face one."""
+def load_teacher(
+    teacher: str,
+    data: Path,
+    languages: tuple[str, str],
+    beam: int,
+    prefix: str | None,
+    student: Translator | None = None,
+) -> Translate:
+    """`data` is the data folder of a fairseq teacher, which may choose among a `student`'s drafts.
+
+    `prefix` is the prompt of a Hugging Face one.
+    """
     if paths := checkpoints_of(teacher):
         if prefix is not None:
             raise ValueError("--prefix is for Hugging Face teachers. Leave it out.")
         from nat_ctc.teachers.checkpoint import checkpoint_teacher
+        from nat_ctc.teachers.drafts import choosing_teacher
 
+        if student is not None:
+            return choosing_teacher(paths, data, languages, student, beam)
         return checkpoint_teacher(paths, data, languages, beam)
+    if student is not None:
+        raise ValueError("Only a fairseq teacher can choose among --drafts. Give a checkpoint as --teacher.")
     try:
         from nat_ctc.teachers.hugging_face import hugging_face_teacher
     except ModuleNotFoundError as error:

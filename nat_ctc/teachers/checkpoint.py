@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from ctranslate2.converters import FairseqConverter
+from fairseq.hub_utils import GeneratorHubInterface
 
 from nat_ctc.plugin.model import NatCtcModel
 from nat_ctc.plugin.pretrained import load_hub
@@ -12,13 +13,19 @@ from nat_ctc.teachers import Translate, engine
 from nat_ctc.text.translations import Translation, join
 
 
-def checkpoint_teacher(paths: list[Path], data: Path, languages: tuple[str, str], beam: int) -> Translate:
+def load_checkpoints(paths: list[Path], data: Path, languages: tuple[str, str]) -> GeneratorHubInterface:
     """`data` is the folder that the checkpoints were trained on."""
     hub = load_hub(paths, data, max_tokens=engine.BATCH_TOKENS, batch_size=None)
     if (trained := (hub.task.cfg.source_lang, hub.task.cfg.target_lang)) != languages:
         raise ValueError(f"The teacher translates {'-'.join(trained)}, but the data is {'-'.join(languages)}.")
     if any(isinstance(model, NatCtcModel) for model in hub.models):
         raise ValueError("The teacher is itself a CTC model. Distil from an autoregressive one.")
+    return hub
+
+
+def checkpoint_teacher(paths: list[Path], data: Path, languages: tuple[str, str], beam: int) -> Translate:
+    """Its own beam search."""
+    hub = load_checkpoints(paths, data, languages)
     converted = engine.convert(FairseqConverter(str(paths[0]), str(data)), beam) if len(paths) == 1 else None
     if converted is None:
         hub.to("cuda" if torch.cuda.is_available() else "cpu")

@@ -6,7 +6,7 @@ from fairseq import options
 from nat_ctc.folders import read_manifest
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes import commands, presets
-from nat_ctc.recipes.presets import Preset, Stage
+from nat_ctc.recipes.presets import Preset, Round, Stage
 from nat_ctc.text.lines import write_lines
 from nat_ctc_data_prep import grammar
 from tests.fairseq_tools import QUICK, in_process
@@ -21,6 +21,7 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
         "multi30k",
         Preset(380, 400, teacher, Stage(QUICK, 2), Stage("", 1), Stage("--ngram-weight 1", 1)),
     )
+    monkeypatch.setitem(presets.SECOND_ROUNDS, "multi30k", Round(Stage("--dropout 0.25", 1), Stage("", 1)))
     tools = []
     monkeypatch.setattr(
         commands, "run", lambda *command, log: tools.append(command[:2]) or in_process(*command, log=log)
@@ -29,8 +30,11 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
     arguments = "nat-ctc", "recipe", tmp_path / "corpus", "--out", out, "--mono", tmp_path / "mono.en"
     first = in_process(*arguments, log=None)
     assert len(re.findall(r"BLEU [\d.]+ (cased|lowercased)", "\n".join(first))) == 6
-    manifest = read_manifest(out / "distilled", "data")
-    assert manifest["pairs"]["train"] + sum(manifest["dropped"].values()) == 2 * 200 + 1
+    for name in ("distilled", "distilled-2"):
+        manifest = read_manifest(out / name, "data")
+        assert manifest["pairs"]["train"] + sum(manifest["dropped"].values()) == 2 * 200 + 1
+    assert read_manifest(out / "distilled-2.shards", "distillation")["settings"]["drafts"]
+    assert read_checkpoint(out / "teacher-2" / "checkpoint_best.pt")["cfg"]["model"].dropout == 0.25
     assert read_checkpoint(out / "model.pt")["cfg"]["criterion"]["ngram_weight"] == 1
     tools.clear()
     assert in_process(*arguments, log=None) == first

@@ -1,12 +1,15 @@
 import json
+from functools import partial
 
 import pytest
 import sacrebleu
 import torch
 
+from nat_ctc import Translator
+from nat_ctc.plugin.pretrained import load_hub
 from nat_ctc.teachers import engine, load_teacher
 from nat_ctc.text.lines import read_lines
-from tests.fairseq_tools import column, generate
+from tests.fairseq_tools import column, generate, in_process
 
 PAIR = "en", "de"
 
@@ -24,6 +27,30 @@ def test_unfit_teachers_are_named(data, teacher, trained):
         load_teacher(str(teacher.best), data, ("de", "en"), 1, None)
     with pytest.raises(ValueError, match="itself a CTC model"):
         load_teacher(str(trained.best), data, PAIR, 1, None)
+
+
+def test_a_teacher_chooses_the_draft_with_the_best_joint_score(data, teacher, exported, arpa_file):
+    lines, student = list(read_lines(data / "text" / "test.en")), Translator(exported, arpa=arpa_file)
+    hub = load_hub([teacher.best], data, max_tokens=1000)
+
+    def merit(line, draft):
+        source, target = (torch.tensor([[*ids, 2]]) for ids in hub.tgt_dict.subwords.encode([line, draft.text]))
+        logits, _ = hub.models[0](source, torch.tensor([source.shape[1]]), target.roll(1))
+        total = -torch.nn.functional.cross_entropy(logits[0], target[0], reduction="sum").item()
+        return draft.score + 0.4 * (total + 1.5 * target.numel())
+
+    drafts = zip(lines, student.candidates(lines, 4), strict=True)
+    expected = [max(own, key=partial(merit, line)).text for line, own in drafts]
+    assert expected != student.translate(lines)
+    assert load_teacher(str(teacher.best), data, PAIR, 8, None, student)(lines) == expected
+
+
+def test_drafts_need_a_language_model_and_a_checkpoint(data, teacher, exported, arpa_file, tmp_path):
+    command = "nat-ctc", "distill", data, "--out", tmp_path / "out", "--drafts", exported, "--teacher"
+    with pytest.raises(ValueError, match="--drafts and --arpa go together"):
+        in_process(*command, teacher.best)
+    with pytest.raises(ValueError, match="Only a fairseq teacher"):
+        in_process(*command, "google-t5/t5-small", "--arpa", arpa_file)
 
 
 def test_a_hugging_face_teacher_gets_its_prompt_in_either_engine(tmp_path, monkeypatch):
