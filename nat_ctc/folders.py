@@ -55,6 +55,12 @@ def _check_replaceable(folder: Path, kind: str) -> None:
         raise ValueError(f"{folder} holds {foreign[0]}, which would be lost. Move it, or choose another --out.")
 
 
+def refuse_existing(path: Path) -> None:
+    """For a file that bears no mark of who made it."""
+    if path.exists():
+        raise FileExistsError(f"{path} exists. Delete it, or choose another --out.")
+
+
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """A temporary name that becomes `path` if the block succeeds."""

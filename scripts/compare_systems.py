@@ -22,7 +22,7 @@ from timing import machine, print_row
 from nat_ctc.folders import ALIGNMENTS, MANIFEST, claim_folder, digest, read_manifest
 from nat_ctc.plugin.pretrained import LineTranslator, load_hub
 from nat_ctc.recipes import commands, presets, quickstart
-from nat_ctc.recipes.tuning import tune
+from nat_ctc.recipes.tuning import tune_fusion
 from nat_ctc.text.scores import repeated_words, tokenizer_for
 from nat_ctc.text.subwords import Subwords
 from nat_ctc_data_prep.corpus import read_pairs
@@ -74,7 +74,7 @@ def systems(data: Path, teacher: Path, out: Path, updates: int) -> Iterator[Syst
     yield System("CTC", ctc, greedy, PENALTIES)
     if not (weights := out / "lm.json").exists():
         weights.write_text(
-            json.dumps(dict(zip(("arpa_weight", "length_bonus"), tune(ctc, data, arpa, 8), strict=False)))
+            json.dumps(dict(zip(("arpa_weight", "length_bonus"), tune_fusion(ctc, data, arpa, 8)[0], strict=True)))
         )
     yield System("CTC with a 4-gram model", ctc, {"beam": 8}, [{"arpa": str(arpa)} | json.loads(weights.read_text())])
     yield System("CTC, rescored", ctc, {"beam": 8}, [rescoring])

@@ -15,14 +15,13 @@ def lm(
     text: Annotated[list[Path] | None, Option(help="Further target-language text. May be repeated.")] = None,
 ) -> None:
     """Build an n-gram language model over the subwords of a data folder's targets."""
-    from nat_ctc.folders import new_file
+    from nat_ctc.folders import new_file, refuse_existing
     from nat_ctc.search.kneser_ney import arpa_lines, estimate
     from nat_ctc.text.lines import write_lines
     from nat_ctc.text.subwords import Subwords
     from nat_ctc_data_prep.targets import target_sentences
 
-    if out.exists():
-        raise FileExistsError(f"{out} exists. Delete it, or choose another --out.")
+    refuse_existing(out)
     sentences, subwords = target_sentences(data, text or []), Subwords.load(data)
     with new_file(out) as path:
         orders = estimate(sentences, len(subwords), order)

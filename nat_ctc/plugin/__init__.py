@@ -5,6 +5,7 @@ fairseq reads the annotations of config dataclasses at run time: they need `Opti
 """
 
 import logging
+import warnings
 
 from fairseq.registry import REGISTRIES
 
@@ -16,5 +17,7 @@ checkpoints.allow_plain_types()
 signals.end_quietly()
 # Importing fairseq sets the root logger to DEBUG, at which Numba prints megabytes as it compiles.
 logging.getLogger("numba").setLevel(logging.WARNING)
+# These are about how fairseq calls torch, which no user can change.
+warnings.filterwarnings("ignore", "'pin_memory' argument is set|Support for mismatched key_padding_mask", UserWarning)
 # fairseq's own default counts n-grams of subword ids, a figure that compares with nothing.
 REGISTRIES["scoring"]["default"] = "sacrebleu"

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nat_ctc.folders import new_file
+from nat_ctc.folders import new_file, refuse_existing
 from nat_ctc.plugin.checkpoints import read_checkpoint
 
 
@@ -22,8 +22,7 @@ def _kind(state: dict[str, Any]) -> Any:
 
 def average(paths: list[Path], out: Path, ema: bool) -> None:
     """With `ema`, take each checkpoint's moving average, which fairseq stores but never decodes with."""
-    if out.exists():
-        raise FileExistsError(f"{out} exists. Delete it, or choose another --out.")
+    refuse_existing(out)
     states = [read_checkpoint(path) for path in paths]
     for path, state in zip(paths, states, strict=True):
         if _kind(state) != _kind(states[0]):

@@ -4,7 +4,6 @@ import fcntl
 import json
 import re
 import shlex
-import shutil
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -100,6 +99,12 @@ def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Pa
     return model
 
 
+def tune(data: Path, checkpoint: Path, model: Path) -> None:
+    """Write `model`, unless it is there: the checkpoint with the blank penalty that suits it."""
+    if not model.exists():
+        show("nat-ctc", "tune", checkpoint, "--data", data, "--out", model, log=checkpoint.with_name("tune.log"))
+
+
 def generate(data: Path, model: Path | str, split: str, out: Path, *flags: Word) -> list[str]:
     """Translate a split into `out`, as plain text in the sources' order."""
     command = "fairseq-generate", *_task(data), "--path", model, "--gen-subset", split, *flags
@@ -109,9 +114,3 @@ def generate(data: Path, model: Path | str, split: str, out: Path, *flags: Word)
     with new_file(out) as path:
         write_lines(path, translations)
     return translations
-
-
-def keep(checkpoint: Path, model: Path) -> None:
-    """Copy a run's result to where users are told to find it."""
-    with new_file(model) as path:
-        shutil.copyfile(checkpoint, path)

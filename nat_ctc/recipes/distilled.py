@@ -58,7 +58,7 @@ class _Run(NamedTuple):
 def run_recipe(
     name: str, out: Path, preset_name: str, mono: list[Path], source: str | None, target: str | None, scale: float
 ) -> None:
-    """Leave out/model.pt, and test.hyp, teacher.hyp and baseline.hyp beside it."""
+    """Leave out/model.pt and out/baseline.pt, and test.hyp, teacher.hyp and baseline.hyp beside them."""
     if preset_name not in PRESETS:
         raise ValueError(f"There is no preset {preset_name}. Choose from {', '.join(PRESETS)}.")
     preset = PRESETS[preset_name]
@@ -70,16 +70,20 @@ def run_recipe(
     flags = f"--criterion nat_ctc {commands.GREEDY_VALIDATION} {preset.baseline.flags}"
     baseline = run.train("baseline", run.data, preset.baseline._replace(flags=flags))
     distilled = run.distill("distilled", teacher)
-    student, last_stage = run.train("student", distilled, preset.student, baseline), "fine-tuning"
+    student = run.train("student", distilled, preset.student, baseline)
     if again := SECOND_ROUNDS.get(preset_name):
         teacher = run.train("teacher-2", run.teacher_data, again.teacher, teacher)
         distilled = run.distill("distilled-2", teacher, *run.drafting(student))
-        student, last_stage = run.train("student-2", distilled, again.student, student), "fine-tuning-2"
-    commands.keep(run.train(last_stage, distilled, preset.fine_tuning, student).path, out / "model.pt")
+        student = run.train("student-2", distilled, again.student, student)
+    for stage, data, start, model in (
+        ("baseline-fine-tuning", run.data, baseline, "baseline.pt"),
+        ("fine-tuning", distilled, student, "model.pt"),
+    ):
+        commands.tune(run.data, run.train(stage, data, preset.fine_tuning, start).path, out / model)
     references = run.data / "text" / f"test.{corpus.languages[1]}"
     for title, data, path, hypotheses, beam in (
         ("Teacher", run.teacher_data, teacher.path, "teacher.hyp", 5),
-        ("CTC without distillation", run.data, baseline.path, "baseline.hyp", 1),
+        ("CTC without distillation", run.data, out / "baseline.pt", "baseline.hyp", 1),
         ("Student", run.data, out / "model.pt", "test.hyp", 1),
     ):
         commands.generate(data, path, "test", out / hypotheses, "--beam", beam)

@@ -52,7 +52,7 @@ PRESETS = {
         Stage(f"{transformer(4, 3, 128, 384, 4)} --dropout 0.2 --lr 0.006 --max-tokens 2400", 5500),
         Stage(f"--arch nat_ctc_tiny {DEEP_ENCODER} --dropout 0.1 --lr 0.007 --max-tokens 2400", 3000),
         Stage("--lr 0.004 --dropout 0 --max-tokens 3600", 8000),
-        Stage(f"{NGRAM_MATCHING} --lr 0.001 --max-tokens 2400", 200),
+        Stage(f"{NGRAM_MATCHING} --lr 0.002 --max-tokens 2400", 1000),
     ),
     "iwslt14": Preset(
         10_000,
@@ -73,4 +73,4 @@ PRESETS = {
         Stage(f"{NGRAM_MATCHING} --lr 0.0001 --max-tokens 12000 --update-freq 16", 5000),
     ),
 }
-SECOND_ROUNDS = {"multi30k": Round(Stage("--dropout 0.25 --lr 0.005", 7000), Stage("", 7000))}
+SECOND_ROUNDS = {"multi30k": Round(Stage("--dropout 0.25 --lr 0.005", 7000), Stage("", 5000))}

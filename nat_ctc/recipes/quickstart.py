@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from nat_ctc.recipes import commands, corpora
+from nat_ctc.recipes import commands, corpora, presets
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import tokenizer_for
 
 FLAGS = f"--arch nat_ctc_tiny --criterion nat_ctc --lr 0.007 --max-tokens 2400 {commands.GREEDY_VALIDATION}"
+FINE_TUNING = f"{FLAGS} {presets.NGRAM_MATCHING} --lr 0.002"
 VOCABULARY, SYNTHETIC_VOCABULARY = 3000, 550
 UPDATES, SYNTHETIC_UPDATES = 3000, 500
 
@@ -18,7 +19,11 @@ def quickstart(name: str | None, out: Path, source: str | None, target: str | No
     data, model, hypotheses = out / "data", out / "model.pt", out / "test.hyp"
     corpus.prepare(data, "--vocab-size", VOCABULARY if name else SYNTHETIC_VOCABULARY)
     if not model.exists():
-        commands.keep(commands.train(data, out / "checkpoints", FLAGS, updates), model)
+        best = commands.train(data, out / "checkpoints", FLAGS, updates)
+        if name:  # the built-in grammar is for a first look, which should be quick
+            start = "--finetune-from-model", best
+            best = commands.train(data, out / "fine-tuning", FINE_TUNING, updates // 6 or 1, *start)
+        commands.tune(data, best, model)
     translations = commands.generate(data, model, "test", hypotheses, "--beam", 1)
     sources, references = (data / "text" / f"test.{language}" for language in corpus.languages)
     for _, *sample in zip(range(3), read_lines(sources), translations, read_lines(references), strict=False):

@@ -11,10 +11,10 @@ from nat_ctc import Translator
 from nat_ctc.cli.export import export
 from nat_ctc.plugin import teacher as teachers
 from nat_ctc.plugin.pretrained import load_hub
-from nat_ctc.recipes.tuning import climb, tune
+from nat_ctc.recipes.tuning import climb, save_with_penalty, tune_fusion
 from nat_ctc.text.lines import read_lines, write_lines
 from nat_ctc.text.subwords import BLANK, EOS
-from tests.fairseq_tools import FERTILITY, TRANSDUCER, column, generate, interactive, train
+from tests.fairseq_tools import FERTILITY, TRANSDUCER, column, generate, in_process, interactive, train
 
 SCHEDULE = "--lr-scheduler polynomial_decay --warmup-updates 10 --disable-validation --save-interval 99"
 KINDS = {
@@ -141,10 +141,28 @@ def test_flags_without_an_effect_are_named(data, systems, teacher, kind, flags):
 def test_a_language_model_helps_a_weak_model_and_is_tuned(data, systems, arpa_file):
     plain, fused = (generate(data, systems["fertility-ctc"], flags) for flags in ("", f"--arpa {arpa_file}"))
     assert bleu(data, fused) > bleu(data, plain)
-    weight, bonus, best = tune(systems["fertility-ctc"], data, arpa_file, 4)
+    (weight, bonus), best = tune_fusion(systems["fertility-ctc"], data, arpa_file, 4)
     flags = f"--gen-subset valid --beam 4 --arpa {arpa_file} --arpa-weight {weight} --length-bonus {bonus}"
     assert f"BLEU = {best:.2f}" in generate(data, systems["fertility-ctc"], flags)
-    assert climb(lambda weight, bonus: -((weight - 0.6) ** 2) - (bonus + 1) ** 2) == (0.6, -1)
+    assert climb(lambda x: 1 - (x - 7) ** 2, 0, lambda x: [x - 1, x + 1]) == (7, 1)
+
+
+def test_tuning_stores_a_penalty_that_decoding_uses(data, trained, tmp_path):
+    save_with_penalty(trained.best, -4.0, mute := tmp_path / "mute.pt")
+    command = "nat-ctc", "tune", mute, "--data", data, "--out", tmp_path / "tuned.pt"
+    [flags] = in_process(*command)
+    penalty = float(flags.removeprefix("--blank-penalty "))
+    before, after, expected = (
+        generate(data, model, f"--gen-subset valid --beam 1 {more}")
+        for model, more in (
+            (mute, ""),
+            (tmp_path / "tuned.pt", ""),
+            (trained.best, f"""--model-overrides "{{'blank_penalty': {penalty}}}" """),
+        )
+    )
+    assert penalty > -4 and column(before, "D") != column(after, "D") == column(expected, "D")
+    with pytest.raises(FileExistsError):
+        in_process(*command)
 
 
 def test_a_lexicon_and_a_model_give_the_same_in_fairseq_and_the_runtime(data, trained, arpa_file, tmp_path):
