@@ -27,7 +27,7 @@ _PENALTY_STEPS = -0.25, 0.25, -0.5, 0.5
 
 def climb(merit: Callable[[P], float], start: P, neighbours: Callable[[P], Iterable[P]]) -> tuple[P, float]:
     """A point that no neighbour beats, and its merit."""
-    merit, best, last = cache(merit), start, None  # type: ignore[assignment]
+    merit, best, last = cache(merit), start, None
     while best != last:
         last, best = best, max([best, *neighbours(best)], key=merit)
     return best, merit(best)

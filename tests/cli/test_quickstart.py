@@ -27,7 +27,12 @@ def test_the_quickstart_learns_scores_and_resumes_after_an_interrupt(tmp_path):
         assert "Traceback" not in first.stderr.read()
     result = nat_ctc(*arguments)
     assert result.returncode == 0, result.stderr
-    assert re.findall(r"^\$ (\S+)", result.stderr, re.MULTILINE) == ["fairseq-train", "nat-ctc", "fairseq-generate", "sacrebleu"]
+    assert re.findall(r"^\$ (\S+)", result.stderr, re.MULTILINE) == [
+        "fairseq-train",
+        "nat-ctc",
+        "fairseq-generate",
+        "sacrebleu",
+    ]
     assert "update 10: validation" not in result.stderr
     assert "synthetic" in result.stdout and "a [red] run" in result.stderr
     bleu = sacrebleu.corpus_bleu(list(read_lines(out / "test.hyp")), [list(read_lines(out / "data/text/test.de"))])
