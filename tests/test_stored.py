@@ -20,7 +20,7 @@ def test_checkpoints_translate_as_they_did(checkpoint):
     assert column(generate(DATA, checkpoint, "--beam 1"), "D") == list(read_lines(checkpoint.with_suffix(".hyp")))
 
 
-@pytest.mark.parametrize("model", sorted(STORED.glob("model-*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize("model", sorted(filter(Path.is_dir, STORED.glob("model-*"))), ids=lambda path: path.name)
 def test_exported_models_translate_as_they_did(model):
     found = Translator(model).translate(read_lines(DATA / "text" / "test.en"))
     assert found == list(read_lines(model.with_suffix(".hyp")))

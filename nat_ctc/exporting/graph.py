@@ -20,7 +20,8 @@ from nat_ctc.models import fused
 from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.text.segments import MOST_TOKENS
 
-_CONTRIBUTED = {"FusedMatMul", "MatMulIntegerToFloat"}
+# ONNX Runtime 1.23, the last for Python 3.10, lacks the standard QuantizeLinear of this opset.
+_CONTRIBUTED = {"FusedMatMul", "MatMulIntegerToFloat", "QuantizeLinear"}
 _VIEWS = {"flatten", "unflatten", "view_as", "to"}  # they keep the order of a tensor's elements
 
 
