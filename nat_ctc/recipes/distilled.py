@@ -75,11 +75,11 @@ def run_recipe(
         teacher = run.train("teacher-2", run.teacher_data, again.teacher, teacher)
         distilled = run.distill("distilled-2", teacher, *run.drafting(student))
         student = run.train("student-2", distilled, again.student, student)
-    for stage, data, start, model in (
-        ("baseline-fine-tuning", run.data, baseline, "baseline.pt"),
-        ("fine-tuning", distilled, student, "model.pt"),
-    ):
-        commands.tune(run.data, run.train(stage, data, preset.fine_tuning, start).path, out / model)
+    else:  # after a second round, n-gram matching gains nothing
+        student = run.train("fine-tuning", distilled, preset.fine_tuning, student)
+    baseline = run.train("baseline-fine-tuning", run.data, preset.fine_tuning, baseline)
+    commands.tune(run.data, baseline.path, out / "baseline.pt")
+    commands.tune(run.data, student.path, out / "model.pt")
     references = run.data / "text" / f"test.{corpus.languages[1]}"
     for title, data, path, hypotheses, beam in (
         ("Teacher", run.teacher_data, teacher.path, "teacher.hyp", 5),

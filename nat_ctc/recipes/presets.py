@@ -25,7 +25,7 @@ class Preset(NamedTuple):
 
 
 class Round(NamedTuple):
-    """Before the fine-tuning, both models go on: the student now learns the teacher's choices among its own drafts."""
+    """In place of the student's fine-tuning, both models go on: it learns the teacher's choices among its drafts."""
 
     teacher: Stage
     student: Stage

@@ -12,6 +12,10 @@ from nat_ctc_data_prep import grammar
 from tests.fairseq_tools import QUICK, in_process
 
 
+def ngram_weight(path):
+    return read_checkpoint(path)["cfg"]["criterion"]["ngram_weight"]
+
+
 def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
     grammar.write_corpus(tmp_path / "corpus", train=200, held_out=8)
     write_lines(tmp_path / "mono.en", ["A cat sees a cat today."])
@@ -35,10 +39,14 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
         assert manifest["pairs"]["train"] + sum(manifest["dropped"].values()) == 2 * 200 + 1
     assert read_manifest(out / "distilled-2.shards", "distillation")["settings"]["drafts"]
     assert read_checkpoint(out / "teacher-2" / "checkpoint_best.pt")["cfg"]["model"].dropout == 0.25
-    assert read_checkpoint(out / "model.pt")["cfg"]["criterion"]["ngram_weight"] == 1
+    assert [ngram_weight(out / name) for name in ("baseline.pt", "model.pt")] == [1, 0]
     tools.clear()
     assert in_process(*arguments, log=None) == first
     assert [tool for tool, _ in tools] == ["fairseq-generate", "nat-ctc"] * 3
+    monkeypatch.delitem(presets.SECOND_ROUNDS, "multi30k")
+    (out / "model.pt").unlink()
+    in_process(*arguments, log=None)
+    assert ngram_weight(out / "model.pt") == 1
 
 
 @pytest.mark.parametrize("preset", presets.PRESETS.values(), ids=presets.PRESETS)
