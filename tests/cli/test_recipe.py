@@ -55,3 +55,12 @@ def test_the_presets_flags_exist(preset):
     for flags in (preset.teacher.flags, student):
         words = ["data", "--task", "nat_translation", *flags.split()]
         assert options.parse_args_and_arch(options.get_training_parser(), words).max_tokens > 0
+
+
+def test_the_quickstart_ends_with_ngram_matching_on_a_folder(tmp_path, monkeypatch):
+    grammar.write_corpus(tmp_path / "corpus", train=100, held_out=4)
+    monkeypatch.setattr(commands, "run", in_process)
+    monkeypatch.setattr("nat_ctc.recipes.quickstart.VOCABULARY", 400)
+    in_process("nat-ctc", "quickstart", tmp_path / "corpus", "--out", tmp_path / "run", "--updates", 1)
+    assert ngram_weight(tmp_path / "run" / "checkpoints" / "checkpoint_best.pt") == 0
+    assert ngram_weight(tmp_path / "run" / "model.pt") == 1
