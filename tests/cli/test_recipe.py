@@ -59,7 +59,10 @@ def test_the_presets_flags_exist(preset):
 
 def test_the_quickstart_ends_with_ngram_matching_on_a_folder(tmp_path, monkeypatch):
     grammar.write_corpus(tmp_path / "corpus", train=100, held_out=4)
-    monkeypatch.setattr(commands, "run", in_process)
+    run = commands.run
+    monkeypatch.setattr(
+        commands, "run", lambda *command, log: (run if command[0] == "sacrebleu" else in_process)(*command, log=log)
+    )
     monkeypatch.setattr("nat_ctc.recipes.quickstart.VOCABULARY", 400)
     in_process("nat-ctc", "quickstart", tmp_path / "corpus", "--out", tmp_path / "run", "--updates", 1)
     assert ngram_weight(tmp_path / "run" / "checkpoints" / "checkpoint_best.pt") == 0
