@@ -22,6 +22,7 @@ from nat_ctc.plugin.dictionary import SubwordDictionary
 from nat_ctc.plugin.fertility import NatFertilityModel, load_origins
 from nat_ctc.plugin.generator import DECODING_FLAGS, Generator, given, refuse
 from nat_ctc.plugin.model import Cost, NatCtcModel
+from nat_ctc.plugin.optimizer import FairseqMuon
 from nat_ctc.plugin.teacher import use_fused_dropout
 from nat_ctc.text.segments import Segmenter
 from nat_ctc.training.muon import mark_hidden_matrices
@@ -216,7 +217,9 @@ class NatTranslationTask(TranslationTask):
         return loss, sample_size, logging_output
 
     def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
-        super().optimizer_step(optimizer, model, update_num)
+        precision = str(self.cfg.precision) if isinstance(optimizer, FairseqMuon) else "fp32"
+        with autocast(precision, next(model.parameters()).device):
+            super().optimizer_step(optimizer, model, update_num)
         if self._cost is not None:
             model.prior.update()
 

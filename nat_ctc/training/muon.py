@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024) for the hidden matrices, and AdamW for all other parameters.
 
 torch's own Muon orthogonalises one matrix at a time and always in bfloat16, which most CPUs run
-tens of times slower than float32.
+tens of times slower than float32. This one follows autocast.
 """
 
 from collections import defaultdict
@@ -14,6 +14,7 @@ from torch.optim.adamw import adamw
 
 # Odd quintics which, applied in turn, take singular values from 0.01..1 to 0.7..1.3: minimax fits.
 _QUINTICS = [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357)]
+_MARGIN = 1.02  # the first is steep at 1, and bfloat16 must not round past it
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -21,7 +22,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     for step, (a, b, c) in enumerate(_QUINTICS):
         gram = matrices @ matrices.mT
         if step == 0:  # the Gram matrix bounds the largest singular value more tightly than the matrix
-            bound = gram.norm(dim=(1, 2), keepdim=True).clamp(min=1e-20)
+            bound = gram.float().norm(dim=(1, 2), keepdim=True).clamp(min=1e-20) * _MARGIN
             matrices, gram = matrices * bound.rsqrt(), gram / bound
         polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         polynomial.diagonal(dim1=1, dim2=2).add_(a)

@@ -1,17 +1,40 @@
 """N-gram matching (Shao and Feng, 2022): a loss that forgives reordering, as CTC's lattice cannot."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from nat_ctc.training.posteriors import posteriors
 
 
-def _equal_neighbours(probs: Tensor, live: Tensor) -> Tensor:
-    """The expected number of frames that repeat the one before, (B,), without slices in the backward pass."""
-    with torch.no_grad():
-        neighbours, is_pair = torch.zeros_like(probs), live[:, 1:, None]
-        neighbours[:, 1:].addcmul_(probs[:, :-1], is_pair)
-        neighbours[:, :-1].addcmul_(probs[:, 1:], is_pair)
-    twice = torch.linalg.vecdot(probs, neighbours).sum(1)  # which has the right gradient
-    return twice - twice.detach() / 2
+class _Chances(torch.autograd.Function):
+    """Of `logits` (B, T, V): each column's probability, (B, T, C), and that a frame repeats the last, (B, T - 1)."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+        index = columns[:, None].expand(-1, logits.shape[1], -1)
+        parts = [
+            (probs.gather(2, index[rows]), torch.linalg.vecdot(probs[:, :-1], probs[:, 1:]))
+            for rows, probs in posteriors(logits)
+        ]
+        picked, repeated = map(torch.cat, zip(*parts, strict=True))
+        ctx.save_for_backward(logits, index)
+        return picked, repeated
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, by_picked: Tensor, by_repeated: Tensor) -> tuple[Tensor, None]:
+        logits, index = ctx.saved_tensors
+        gradient = torch.empty_like(logits)
+        for rows, probs in posteriors(logits):
+            by_probs, scale = torch.zeros_like(probs).scatter_add_(2, index[rows], by_picked[rows]), by_repeated[rows]
+            by_probs[:, 1:].addcmul_(probs[:, :-1], scale[..., None])
+            by_probs[:, :-1].addcmul_(probs[:, 1:], scale[..., None])
+            by_probs *= probs
+            gradient[rows] = by_probs.addcmul_(probs, by_probs.sum(2, keepdim=True), value=-1)
+        return gradient, None
 
 
 def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Tensor) -> Tensor:
@@ -19,10 +42,9 @@ def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Ten
 
     logits is (B, T, V), live is (B, T) and columns is (B, U + 1): the blank, then the labels.
     """
-    frames = logits.shape[1]
     with torch.autocast(logits.device.type, enabled=False):
-        probs = logits.softmax(2, dtype=torch.float32)
-        picked = probs.gather(2, columns[:, None].expand(-1, frames, -1)) * live[..., None]
+        picked, repeated = _Chances.apply(logits, columns)
+        picked = picked * live[..., None]
         blank, labels = picked[..., 0], picked[..., 1:]
         # between[i, j]: the chance that every frame strictly between i and j is a blank, for i < j.
         log_blank = blank.clamp(min=1e-20).log()
@@ -32,7 +54,7 @@ def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Ten
         counts = (labels[..., :-1] * (between @ labels[..., 1:])).sum(1)
         counts = counts - (first == second) * (labels[:, :-1, :-1] * labels[:, 1:, 1:]).sum(1)
         spoken = live * (1 - blank)
-        merged = _equal_neighbours(probs, live) - (blank[:, :-1] * blank[:, 1:]).sum(1)
+        merged = (repeated * live[:, 1:] - blank[:, :-1] * blank[:, 1:]).sum(1)
         expected = (spoken[:, None] @ between @ spoken[..., None]).flatten() - merged
     real = torch.arange(first.shape[1], device=logits.device) < target_lengths[:, None] - 1
     same = (first[..., None] == first[:, None]) & (second[..., None] == second[:, None]) & real[:, None]

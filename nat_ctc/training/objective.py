@@ -69,7 +69,8 @@ class Objective:
         *intermediate, final = model.decode(frames, source)
         if self.label_prior or self.consistency_weight or self.ngram_weight:
             final = Head(final.hidden, model.logits(final))
-        outcome = _score(model, final, problem)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and self.ngram_weight < 1):  # else it is only logged
+            outcome = _score(model, final, problem)
         loss = outcome.loss
         if intermediate and self.intermediate_weight:
             mean = torch.stack([_score(model, head, problem).loss for head in intermediate]).mean()

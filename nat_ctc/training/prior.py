@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from nat_ctc.training.posteriors import posteriors
+
 _MOMENTUM = 0.95
 
 
@@ -22,8 +24,9 @@ class LabelPrior(nn.Module):
 
     def observe(self, logits: Tensor, counted: Tensor) -> None:
         """Add the posteriors of the `counted` (B, T) frames of `logits` (B, T, V) to this update's."""
-        posteriors = logits.detach().softmax(2, dtype=torch.float32).mul_(counted[..., None]).sum((0, 1))
-        self._pending = posteriors if self._pending is None else self._pending + posteriors
+        for rows, probs in posteriors(logits):
+            total = probs.mul_(counted[rows, :, None]).sum((0, 1))
+            self._pending = total if self._pending is None else self._pending + total
 
     def update(self) -> None:
         """Fold in what all ranks have observed since the last call."""

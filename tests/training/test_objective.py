@@ -20,7 +20,7 @@ from nat_ctc.training import precision
 from nat_ctc.training.consistency import disagreement, two_views
 from nat_ctc.training.glancing import glance
 from nat_ctc.training.muon import Muon, mark_hidden_matrices, orthogonalise
-from nat_ctc.training.ngrams import _equal_neighbours, bigram_f1
+from nat_ctc.training.ngrams import bigram_f1
 from nat_ctc.training.objective import Batch, Objective
 from nat_ctc.training.prior import LabelPrior
 from nat_ctc.training.upsampling import Survey
@@ -166,8 +166,30 @@ def test_muon_steps_along_the_orthogonalised_gradient_and_adamw_takes_the_rest()
     assert_close(bias - layer.bias, 0.1 * gradient[:, 0].sign())
 
 
-def test_the_gradient_of_equal_neighbours():
-    probs, live = torch.rand(2, 5, 4, requires_grad=True), torch.arange(5) < torch.tensor([[5], [3]])
-    found, expected = _equal_neighbours(probs, live), ((probs[:, 1:] * probs[:, :-1]).sum(2) * live[:, 1:]).sum(1)
-    assert_close(found, expected)
-    assert_close(*(torch.autograd.grad(each.square().sum(), probs) for each in (found, expected)))
+@pytest.mark.parametrize("elements", [1, 50, 1000])
+def test_whole_posteriors_give_the_same_in_any_chunks(elements, monkeypatch):
+    logits, live = torch.randn(6, 5, 4).double().requires_grad_(), torch.arange(5) < torch.tensor([[5], [3], [4]] * 2)
+    columns, lengths = torch.tensor([[0, 1, 1, 2], [0, 3, 2, 0]] * 3), torch.tensor([3, 2] * 3)
+
+    def results():
+        prior = LabelPrior(4)
+        prior.observe(logits, live)
+        prior.update()
+        losses = bigram_f1(logits, live, columns, lengths).sum(), disagreement(logits, live)
+        return prior.mean, losses, [torch.autograd.grad(loss, logits) for loss in losses]
+
+    whole = results()
+    monkeypatch.setattr("nat_ctc.training.posteriors._CPU_ELEMENTS", elements)
+    assert_close(results(), whole)
+    assert torch.autograd.gradcheck(lambda each: bigram_f1(each, live, columns, lengths), logits)
+
+
+@pytest.mark.parametrize("decay", [0, 0.1, 3])
+def test_orthogonalising_is_stable_in_bfloat16(decay):
+    u, _, vh = torch.linalg.svd(torch.randn(4, 32, 64), full_matrices=False)
+    matrices = u * (-decay * torch.arange(32)).exp() @ vh
+    with precision.autocast("bf16", matrices.device):
+        found = orthogonalise(matrices)
+    assert found.dtype == torch.bfloat16
+    assert torch.linalg.svdvals(found.float()).max() < 1.35
+    assert (F.cosine_similarity(found.float().flatten(1), orthogonalise(matrices).flatten(1)) > 0.98).all()
