@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-
 from torch import Tensor
 
 from nat_ctc.ctc.operators import accumulator
