@@ -24,8 +24,7 @@ CASES = [("tiny", 3000, 64, 19), ("tiny", 8000, 32, 60), ("iwslt", 10_000, 64, 2
 
 
 def ours(model: CtcTranslator, batch: Batch) -> Tensor:
-    with autocast("auto", batch.sources.device):
-        return Objective()(model, LabelPrior(1), batch)[0]
+    return Objective()(model, LabelPrior(1), batch)[0]
 
 
 def stock(model: CtcTranslator, batch: Batch) -> Tensor:
@@ -35,10 +34,13 @@ def stock(model: CtcTranslator, batch: Batch) -> Tensor:
     return F.ctc_loss(log_probs, batch.targets, lengths, batch.target_lengths, reduction="sum")
 
 
-def step(loss: partial[Tensor], optimiser: Muon) -> None:
-    loss().backward()
+def step(loss: partial[Tensor], optimiser: Muon, precision: str, device: torch.device) -> None:
+    with autocast(precision, device):
+        value = loss()
+    value.backward()
     torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0)
-    optimiser.step()
+    with autocast(precision, device):
+        optimiser.step()
     optimiser.zero_grad()
 
 
@@ -56,7 +58,10 @@ def main() -> None:
         optimiser, lengths = Muon(model.parameters(), lr=1e-5), torch.full((sentences,), length, device=device)
         sources, targets = torch.randint(4, symbols, (2, sentences, length), device=device)
         batch = Batch(sources, lengths, targets, lengths)
-        calls = {loss.__name__: partial(step, partial(loss, model, batch), optimiser) for loss in (stock, ours)}
+        calls = {
+            loss.__name__: partial(step, partial(loss, model, batch), optimiser, precision, device)
+            for loss, precision in ((stock, "fp32"), (ours, "auto"))
+        }
         theirs, mine = side_by_side(calls, 5).values()
         with torch.profiler.profile() as profile:
             calls["ours"]()
