@@ -1,7 +1,7 @@
 """Train each method for the same number of updates, and print one table. Run it again to resume.
 
-Every run has the quickstart's settings, sees batches of the same sentences (CR-CTC: half as many,
-twice), and is decoded greedily, with the blank penalty that suits it on the validation set.
+Every run has the synthetic quickstart's flags, sees batches of the same sentences (CR-CTC: half as
+many, twice), and is decoded greedily, with the blank penalty that suits it on the validation set.
 p is sacreBLEU's paired bootstrap against the first row.
 """
 

@@ -7,22 +7,24 @@ from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import tokenizer_for
 
 FLAGS = f"--arch nat_ctc_tiny --criterion nat_ctc --lr 0.007 --max-tokens 2400 {commands.GREEDY_VALIDATION}"
-FINE_TUNING = f"{FLAGS} {presets.NGRAM_MATCHING} --lr 0.002"
-VOCABULARY, SYNTHETIC_VOCABULARY = 3000, 550
-UPDATES, SYNTHETIC_UPDATES = 3000, 500
+REAL_TEXT = f"{FLAGS} {presets.DEEP_ENCODER}"
+FINE_TUNING = f"{REAL_TEXT} {presets.NGRAM_MATCHING} --lr 0.003"
+VOCABULARY, SYNTHETIC_VOCABULARY = 5600, 550
+UPDATES, SYNTHETIC_UPDATES = 2400, 500
 
 
 def quickstart(name: str | None, out: Path, source: str | None, target: str | None, updates: int | None) -> None:
     """Leave out/data, out/model.pt and out/test.hyp. Running it again resumes."""
     updates = updates or (UPDATES if name else SYNTHETIC_UPDATES)
-    corpus = corpora.obtain(name, out, "quickstart", source, target, updates=updates)
+    settings = {"flags": FINE_TUNING} if name else {}
+    corpus = corpora.obtain(name, out, "quickstart", source, target, updates=updates, **settings)
     data, model, hypotheses = out / "data", out / "model.pt", out / "test.hyp"
     corpus.prepare(data, "--vocab-size", VOCABULARY if name else SYNTHETIC_VOCABULARY)
     if not model.exists():
-        best = commands.train(data, out / "checkpoints", FLAGS, updates)
+        best = commands.train(data, out / "checkpoints", REAL_TEXT if name else FLAGS, updates)
         if name:  # the built-in grammar is for a first look, which should be quick
             start = "--finetune-from-model", best
-            best = commands.train(data, out / "fine-tuning", FINE_TUNING, updates // 6 or 1, *start)
+            best = commands.train(data, out / "fine-tuning", FINE_TUNING, updates // 2 or 1, *start)
         commands.tune(data, best, model)
     translations = commands.generate(data, model, "test", hypotheses, "--beam", 1)
     sources, references = (data / "text" / f"test.{language}" for language in corpus.languages)
