@@ -29,9 +29,9 @@ def ours(model: CtcTranslator, batch: Batch) -> Tensor:
 
 def stock(model: CtcTranslator, batch: Batch) -> Tensor:
     with fused.stock_operations():
-        states, lengths = model(batch.sources, batch.source_lengths)
-    log_probs = F.linear(states.transpose(0, 1), model.embedding.weight).log_softmax(2)
-    return F.ctc_loss(log_probs, batch.targets, lengths, batch.target_lengths, reduction="sum")
+        frames, _ = model(batch.sources, batch.source_lengths)
+    log_probs = F.linear(frames.states.transpose(0, 1), model.embedding.weight).log_softmax(2)
+    return F.ctc_loss(log_probs, batch.targets, frames.lengths, batch.target_lengths, reduction="sum")
 
 
 def step(loss: partial[Tensor], optimiser: Muon, precision: str, device: torch.device) -> None:
