@@ -1,14 +1,17 @@
-"""The two losses as autograd functions. Each returns the reduced loss and the lattice's summary."""
+"""The losses as autograd functions. Each gives the reduced loss and the lattice's summary."""
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from nat_ctc.ctc import operators
+from nat_ctc.ctc.cpu.small import summed_loss
 from nat_ctc.ctc.problem import Problem
 from nat_ctc.ctc.recursion import ALL_PATHS
+from nat_ctc.jit.launch import Array, array
 
 
 def _objective(summary: Tensor, problem: Problem) -> Tensor:
@@ -38,23 +41,38 @@ def _scaled(gradient: Tensor, factor: Tensor) -> Tensor:
     return gradient if is_one else gradient.mul_(factor)
 
 
-class LogitLoss(torch.autograd.Function):
-    """The loss of (B, T, V) logits.
+class SmallLoss(torch.autograd.Function):
+    """`summed_loss`, whose one pass over the logits also writes their gradient. It fills `summary`."""
 
-    On a CPU, a small problem's time is in its calls, so its one pass over the logits also writes their gradient.
-    """
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, problem: Problem, zero_infinity: bool, summary: Array) -> Tensor:
+        loss, ctx.gradient = summed_loss(array(logits), problem, zero_infinity, summary)
+        ctx.save_for_backward(logits)
+        ctx.problem = problem
+        return torch.from_numpy(loss)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        gradient, ctx.gradient = ctx.gradient, None
+        if gradient is None:  # an earlier backward pass gave it away
+            [logits] = ctx.saved_tensors
+            _, gradient = summed_loss(array(logits), ctx.problem, False, np.empty((len(logits), 3)))
+        return _scaled(torch.from_numpy(gradient), upstream), None, None, None
+
+
+class LogitLoss(torch.autograd.Function):
+    """The loss of (B, T, V) logits."""
 
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool, early: bool
+        ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool
     ) -> tuple[Tensor, Tensor]:
         logits = logits.contiguous()
         summary, flow = operators.lattice(logits, False, *problem, ALL_PATHS)
-        objective, lattice = _objective(summary, problem), (problem.frame_lengths, problem.columns, flow)
-        aligned = objective != -torch.inf
-        norms, gradient = operators.softmax(logits, aligned.double() if early else None, *lattice)
-        losses, ctx.gradient = norms.sum(1) - objective, gradient if early else None
-        ctx.save_for_backward(logits, flow, aligned)
+        norms, _ = operators.softmax(logits, None, problem.frame_lengths, problem.columns, flow)
+        losses = norms.sum(1) - _objective(summary, problem)
+        ctx.save_for_backward(logits, flow, summary[:, 0] == -torch.inf)
         ctx.problem, ctx.reduction = problem, reduction
         ctx.mark_non_differentiable(summary)
         return _reduce(losses, problem, reduction, zero_infinity, logits.dtype), summary
@@ -62,14 +80,11 @@ class LogitLoss(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        if (gradient := ctx.gradient) is not None:
-            ctx.gradient = None  # it is given away; a second backward pass computes it again
-            return _scaled(gradient, upstream), None, None, None, None
-        logits, flow, aligned = ctx.saved_tensors
+        logits, flow, unaligned = ctx.saved_tensors
         problem = ctx.problem
-        scales = _scales(~aligned, upstream, problem, ctx.reduction)
+        scales = _scales(unaligned, upstream, problem, ctx.reduction)
         _, gradient = operators.softmax(logits, scales, problem.frame_lengths, problem.columns, flow)
-        return gradient, None, None, None, None
+        return gradient, None, None, None
 
 
 class ProjectedLoss(torch.autograd.Function):

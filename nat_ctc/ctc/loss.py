@@ -2,11 +2,12 @@
 
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nat_ctc.ctc.autograd import LogitLoss, ProjectedLoss
+from nat_ctc.ctc.autograd import LogitLoss, ProjectedLoss, SmallLoss
 from nat_ctc.ctc.problem import Lengths, Problem, check_floats, pose
 
 Reduction = Literal["sum", "mean", "none"]
@@ -40,13 +41,18 @@ def _check_reduction(reduction: str) -> None:
         raise ValueError(f'reduction must be "sum", "mean" or "none", not {reduction!r}.')
 
 
+def _is_small(tensor: Tensor, logits: int) -> bool:
+    """Whether the time is in the calls, and not in the arithmetic."""
+    return tensor.is_cpu and not torch.compiler.is_compiling() and logits <= _SMALL
+
+
 def logit_outcome(logits: Tensor, problem: Problem, reduction: Reduction, zero_infinity: bool) -> Outcome:
     """`ctc_loss` of a checked problem, with the lattice's findings."""
-    is_small = not torch.compiler.is_compiling() and logits.is_cpu and logits.numel() <= _SMALL
-    is_wanted = logits.requires_grad and torch.is_grad_enabled()
-    # In float16, a gradient that is not yet scaled up would underflow.
-    early = is_small and is_wanted and reduction == "sum" and logits.dtype != torch.float16
-    return Outcome(*LogitLoss.apply(logits, problem, reduction, zero_infinity, early))
+    is_plain = reduction == "sum" and problem.spacing is None and logits.dtype in (torch.float32, torch.float64)
+    if is_plain and _is_small(logits, logits.numel()) and logits.requires_grad and torch.is_grad_enabled():
+        summary = np.empty((logits.shape[0], 3))
+        return Outcome(SmallLoss.apply(logits, problem, zero_infinity, summary), torch.from_numpy(summary))
+    return Outcome(*LogitLoss.apply(logits, problem, reduction, zero_infinity))
 
 
 def projected_outcome(
@@ -60,8 +66,11 @@ def projected_outcome(
     elif any(tensor.dtype != dtype for tensor in inputs):
         found = ", ".join(str(tensor.dtype) for tensor in inputs)
         raise TypeError(f"Outside autocast, hidden, weight and bias must have one dtype, not {found}.")
+    batch, frames, _ = hidden.shape
+    if _is_small(hidden, batch * frames * weight.shape[0]) and problem.frame_lengths.tolist() == [frames] * batch:
+        return logit_outcome(F.linear(hidden, weight, bias), problem, reduction, zero_infinity)
     if weight.shape[0] <= problem.columns.shape[1]:  # all the logits are smaller than the lattice
-        padding = torch.arange(hidden.shape[1], device=hidden.device) >= problem.frame_lengths[:, None]
+        padding = torch.arange(frames, device=hidden.device) >= problem.frame_lengths[:, None]
         logits = F.linear(hidden.masked_fill(padding[..., None], 0), weight, bias)
         return logit_outcome(logits, problem, reduction, zero_infinity)
     differentiable = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from nat_ctc.ctc.traceable import traceable
+from nat_ctc.jit.cache import compiled
+from nat_ctc.jit.launch import Array, array
 
 Lengths = Tensor | Sequence[int]
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -44,24 +47,29 @@ def _integers(name: str, values: Lengths, shape: str, batch: int) -> Tensor:
     return tensor.long()
 
 
-def _refuse(name: str, values: Any, bad: Any, rule: str) -> None:
+def _refuse(name: str, values: Tensor, bad: Tensor, rule: str) -> None:
     """Raise for the first `bad` entry. On a GPU the device asserts, so the host never waits."""
-    if isinstance(bad, Tensor):
+    if not bad.is_cpu:
         torch._assert_async(~bad.any(), f"{name} {rule}")
     elif bad.any():
-        at = np.argwhere(bad)[0]
-        raise ValueError(f"{name}{at.tolist()} is {values[tuple(at)]}, but {name} {rule}.")
+        at = bad.nonzero()[0].tolist()
+        raise ValueError(f"{name}{at} is {values[tuple(at)].item()}, but {name} {rule}.")
 
 
-def _quick(tensor: Tensor) -> Any:
-    """NumPy takes a fraction of torch's time over a handful of numbers."""
-    return tensor.numpy() if tensor.is_cpu else tensor
-
-
-def _lengths(name: str, lengths: Tensor, letter: str, most: int) -> None:
-    if not lengths.is_cpu or not all(0 <= length <= most for length in lengths.tolist()):
-        values = _quick(lengths)
-        _refuse(name, values, (values < 0) | (values > most), f"must be from 0 to {letter}={most}")
+@compiled
+def _fill_columns(
+    targets: Array, frame_lengths: Array, target_lengths: Array, frames: int, symbols: int, blank: int, columns: Array
+) -> bool:
+    """`checked_columns` in one call on a CPU, or False if there is anything for it to refuse."""
+    columns[:] = blank
+    for b in range(len(targets)):
+        if not (0 <= frame_lengths[b] <= frames and 0 <= target_lengths[b] <= targets.shape[1]):
+            return False
+        for u in range(target_lengths[b]):
+            if not 0 <= targets[b, u] < symbols or targets[b, u] == blank:
+                return False
+            columns[b, u + 1] = targets[b, u]
+    return True
 
 
 @traceable(lambda targets, *_: targets.new_empty(targets.shape[0], targets.shape[1] + 1))
@@ -70,18 +78,20 @@ def checked_columns(
 ) -> Tensor:
     """The blank and each label, (B, U + 1), after checking all lengths and labels."""
     batch, most = targets.shape
-    _lengths("frame_lengths", frame_lengths, "T", frames)
-    _lengths("target_lengths", target_lengths, "U", most)
-    lengths = _quick(target_lengths.to(targets.device, non_blocking=not targets.is_cpu))
-    labels = _quick(targets)
-    live = (np.arange(most) if targets.is_cpu else torch.arange(most, device=targets.device)) < lengths[:, None]
-    bad = live & ((labels < 0) | (labels >= symbols) | (labels == blank))
-    _refuse("targets", labels, bad, f"must be from 0 to {symbols - 1} and not the blank, {blank}")
-    columns = targets.new_empty(batch, most + 1)
-    view = _quick(columns)
-    view[:, 0] = blank
-    view[:, 1:] = blank + (labels - blank) * live
-    return columns
+    if targets.is_cpu and frame_lengths.is_cpu and target_lengths.is_cpu:
+        columns, arrays = np.empty((batch, most + 1), np.int64), map(array, (targets, frame_lengths, target_lengths))
+        if _fill_columns(*arrays, frames, symbols, blank, columns):
+            return torch.from_numpy(columns)
+    for name, lengths, letter, limit in (
+        ("frame_lengths", frame_lengths, "T", frames),
+        ("target_lengths", target_lengths, "U", most),
+    ):
+        _refuse(name, lengths, (lengths < 0) | (lengths > limit), f"must be from 0 to {letter}={limit}")
+    lengths = target_lengths.to(targets.device, non_blocking=not targets.is_cpu)
+    live = torch.arange(most, device=targets.device) < lengths[:, None]
+    bad = live & ((targets < 0) | (targets >= symbols) | (targets == blank))
+    _refuse("targets", targets, bad, f"must be from 0 to {symbols - 1} and not the blank, {blank}")
+    return F.pad(targets.masked_fill(~live, blank), (1, 0), value=blank).contiguous()
 
 
 def pose(

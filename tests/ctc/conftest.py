@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from nat_ctc.ctc import operators
+from nat_ctc.ctc import loss, operators, problem
 
 
 @pytest.fixture(params=["numba", "triton"])
@@ -15,6 +15,8 @@ def device(request, monkeypatch):
     from nat_ctc.ctc import cuda
 
     monkeypatch.setattr(operators, "backend", lambda _: cuda)
+    monkeypatch.setattr(loss, "_SMALL", -1)
+    monkeypatch.setattr(problem, "_fill_columns", lambda *_: False)
     return torch.device("cpu")
 
 

@@ -10,7 +10,7 @@ from nat_ctc.jit.launch import Array, kernel
 
 
 @kernel
-def _lattice(
+def lattice_kernel(
     workers: int,
     scores: Array,
     gathered: bool,
@@ -32,7 +32,7 @@ def _lattice(
             )  # fmt: skip
 
 
-_NO_LIMITS, _NO_PRIOR = np.empty(0, np.int64), np.empty(0)
+NO_LIMITS, NO_PRIOR = np.empty(0, np.int64), np.empty(0)
 
 
 def run_lattice(
@@ -50,14 +50,14 @@ def run_lattice(
     flow: Tensor,
 ) -> None:
     """See `nat_ctc.ctc.backend.Backend`."""
-    _lattice(
+    lattice_kernel(
         scores.float() if scores.dtype == torch.float16 else scores,
         gathered,
         columns,
         frame_lengths,
         target_lengths,
-        _NO_LIMITS if limits is None else limits,
-        _NO_PRIOR if log_prior is None else log_prior.double(),
+        NO_LIMITS if limits is None else limits,
+        NO_PRIOR if log_prior is None else log_prior.double(),
         entropy_weight,
         reach,
         summary,

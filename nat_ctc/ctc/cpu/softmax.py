@@ -55,7 +55,7 @@ def _rows(
 
 
 @kernel
-def _softmax(
+def softmax_kernel(
     workers: int,
     logits: Array,
     frames: Array,
@@ -73,7 +73,7 @@ def _softmax(
             _rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, norms, out)
 
 
-_EVERY_FRAME, _NO_SCALES = np.empty(0, np.int64), np.empty(0)
+EVERY_FRAME, _NO_SCALES = np.empty(0, np.int64), np.empty(0)
 
 
 def run_softmax(
@@ -93,9 +93,9 @@ def run_softmax(
         if out is not None:
             out.copy_(wide)
         return
-    _softmax(
+    softmax_kernel(
         logits,
-        _EVERY_FRAME if frames is None else frames,
+        EVERY_FRAME if frames is None else frames,
         frame_lengths,
         columns,
         flow,
