@@ -72,7 +72,7 @@ def export(
         "config": asdict(model.config),
     }
     with new_folder(out, stored.KIND, facts) as folder:
-        ranges = calibrate(model, _sources(segmenter, data, "train", languages[0], _CALIBRATION)) if int8 else None
+        ranges = calibrate(model, _sources(segmenter, data, "train", languages[0], _CALIBRATION)) if int8 else {}
         files = {
             FILE_NAME: segmenter.subwords.model,
             stored.GRAPH: to_onnx(model, ranges, shortlist).SerializeToString(),

@@ -36,7 +36,7 @@ class _Value(NamedTuple):
 
 
 class _Recorder(TorchFunctionMode):
-    def __init__(self, model: CtcTranslator, ranges: Ranges | None, shortlist: bool) -> None:
+    def __init__(self, model: CtcTranslator, ranges: Ranges, shortlist: bool) -> None:
         super().__init__()
         self.model, self.ranges, self.shortlist = model, ranges, shortlist
         self.nodes: list[NodeProto] = []
@@ -82,8 +82,17 @@ class _Recorder(TorchFunctionMode):
         ends = self.node("Mul", size, self.constant([length // (MOST_TOKENS + 2)] * len(axes)))
         return self.node("Slice", name, self.constant([0] * len(axes)), ends, self.constant(axes))
 
+    def _int8_rows(self, weight: Tensor, indices: str, axis: int) -> tuple[str, str]:
+        """Some of an embedding's rows, and their scales with a new `axis`."""
+        matrix, scales, _ = quantise_weight(weight.numpy(force=True).T)
+        rows, own = (self.node("Gather", self.constant(values), indices) for values in (matrix.T, scales))
+        return rows, self.node("Unsqueeze", own, self.constant([axis]))
+
     def _on_embedding(self, tokens: Tensor, weight: Tensor, *_: Any, **__: Any) -> str:
-        return self.node("Gather", self.constant(weight), "tokens")
+        if weight not in self.ranges:
+            return self.node("Gather", self.constant(weight), "tokens")
+        rows, scales = self._int8_rows(weight, "tokens", 2)
+        return self.node("Mul", self.node("Cast", rows, to=TensorProto.FLOAT), scales)
 
     def _on_mul(self, states: Tensor, factor: float) -> str:
         return self.node("Mul", self.name(states), self.constant(factor, np.float32))
@@ -131,12 +140,13 @@ class _Recorder(TorchFunctionMode):
         return self.node("Attention", self.name(queries), *parts, q_num_heads=heads, kv_num_heads=heads)
 
     def _on_linear(self, states: Tensor, weight: Tensor, bias: Tensor | None = None) -> _Value | str:
-        if self.shortlist and weight is self.model.embedding.weight:
+        is_listed = self.shortlist and weight is self.model.embedding.weight
+        if is_listed and weight not in self.ranges:
             rows = self.node("Gather", self.constant(weight), "symbols")
             return self.node("FusedMatMul", self.name(states), rows, transB=1)
         if self.shortlist and weight is getattr(self.model.conditioner, "weight", None):
             return self.node("MatMul", self.name(states), self.node("Gather", self.constant(weight.T), "symbols"))
-        if self.ranges is None or weight not in self.ranges:
+        if weight not in self.ranges:
             name = self.node("MatMul", self.name(states), self.constant(weight.T))
             return name if bias is None else self.node("Add", name, self.constant(bias))
         scale, zero = map(self.constant, quantise_inputs(*self.ranges[weight]))
@@ -145,6 +155,10 @@ class _Recorder(TorchFunctionMode):
             inputs = self.node("QLinearMatMul", *value.product, scale, zero)
         else:
             inputs = self.node("QuantizeLinear", self.name(states), scale, zero)
+        if is_listed:
+            rows, scales = self._int8_rows(weight, "symbols", 1)
+            matrix = self.node("Transpose", rows, perm=[0, 2, 1])
+            return self.node("MatMulIntegerToFloat", inputs, matrix, scale, scales, zero)
         matrix, scales, zeros = map(self.constant, quantise_weight(weight.numpy(force=True).T))
         biases = [] if bias is None else ["", self.constant(bias)]
         name = self.node("MatMulIntegerToFloat", inputs, matrix, scale, scales, zero, *biases)
@@ -153,8 +167,8 @@ class _Recorder(TorchFunctionMode):
 
 
 @torch.no_grad()
-def to_onnx(model: CtcTranslator, ranges: Ranges | None, shortlist: bool) -> ModelProto:
-    """From `tokens` (B, S), and with a `shortlist` from its `symbols` (B, N), to `logits`. With `ranges`, in int8."""
+def to_onnx(model: CtcTranslator, ranges: Ranges, shortlist: bool) -> ModelProto:
+    """From `tokens` (B, S), and with a `shortlist` from its `symbols` (B, N), to `logits`. What has `ranges` is int8."""
     tokens, recorder = torch.zeros(1, MOST_TOKENS + 2, dtype=torch.int64), _Recorder(model, ranges, shortlist)
     recorder.values[tokens] = _Value("tokens", 1, tokens.shape[1])
     lengths = torch.tensor([tokens.shape[1]])

@@ -15,10 +15,10 @@ _LARGEST_WEIGHT = 64
 
 @torch.no_grad()
 def calibrate(model: CtcTranslator, sentences: Iterable[list[int]]) -> Ranges:
-    """What each layer's matrices see in `sentences`, which have `<s>` and `</s>`."""
+    """What each layer's matrices and the output's see in `sentences`, which have `<s>` and `</s>`."""
     ranges: Ranges = {}
 
-    def observe(module: nn.Linear, inputs: tuple[Tensor]) -> None:
+    def observe(module: nn.Linear | nn.Embedding, inputs: tuple[Tensor]) -> None:
         low, high = ranges.get(module.weight, (0.0, 0.0))
         ranges[module.weight] = min(low, inputs[0].min().item()), max(high, inputs[0].max().item())
 
@@ -27,6 +27,7 @@ def calibrate(model: CtcTranslator, sentences: Iterable[list[int]]) -> Ranges:
         module for module in model.modules() if isinstance(module, nn.Linear) and module is not model.conditioner
     ]
     hooks = [module.register_forward_pre_hook(observe) for module in matrices]
+    hooks.append(model.output_norm.register_forward_hook(lambda _, __, hidden: observe(model.embedding, (hidden,))))
     for ids in sentences:
         model(torch.tensor([ids]), torch.tensor([len(ids)]))
     for hook in hooks:
