@@ -12,8 +12,10 @@ from nat_ctc.cli.prepare import print_facts
 
 def distill(
     data: DataArgument,
-    teacher: Annotated[str, Option(help="A fairseq checkpoint, an ensemble as a.pt:b.pt, or a Hugging Face model.")],
     out: Annotated[Path, Option(help="The data folder to write.")],
+    teacher: Annotated[
+        str | None, Option(help="A fairseq checkpoint, an ensemble as a.pt:b.pt, or a Hugging Face model.")
+    ] = None,
     mono: Mono = None,
     with_references: Annotated[bool, Option("--with-references", help="Keep the human translations too.")] = False,
     beam: Annotated[int | None, Option(min=1, help="Beam size. Default: 4, or 8 with --drafts.")] = None,
@@ -21,7 +23,7 @@ def distill(
     prefix: Annotated[str | None, Option(help="A Hugging Face teacher's prompt. Default: its own.")] = None,
     shards: Annotated[Path | None, Option(help="Where finished translations are kept. Default: OUT.shards.")] = None,
     drafts: Annotated[
-        Path | None, Option(help="An exported student. The teacher chooses among its translations with --arpa.")
+        Path | None, Option(help="An exported student, to translate with --arpa. A teacher chooses among its drafts.")
     ] = None,
     arpa: Arpa = None,
     arpa_weight: ArpaWeight = None,
@@ -45,7 +47,7 @@ def distill(
     elif (drafts, arpa, arpa_weight, length_bonus) != (None, None, None, None):
         raise ValueError("--drafts and --arpa go together. Give both, or leave out all of their options.")
     translate = load_teacher(teacher, teacher_data or data, languages, beam, prefix, student)
-    weights = checkpoints_of(teacher) or sorted(path for path in Path(teacher).glob("*") if path.is_file())
+    weights = teacher and (checkpoints_of(teacher) or sorted(filter(Path.is_file, Path(teacher).glob("*"))))
     settings = {
         "teacher": digest(weights) if weights else teacher,
         "beam": beam,

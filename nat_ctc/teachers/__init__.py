@@ -15,7 +15,7 @@ def checkpoints_of(teacher: str) -> list[Path]:
 
 
 def load_teacher(
-    teacher: str,
+    teacher: str | None,
     data: Path,
     languages: tuple[str, str],
     beam: int,
@@ -24,11 +24,17 @@ def load_teacher(
 ) -> Translate:
     """`data` is the data folder of a fairseq teacher, which may choose among a `student`'s drafts.
 
-    `prefix` is the prompt of a Hugging Face one.
+    Without a teacher, the student's best draft stands. `prefix` is the prompt of a Hugging Face teacher.
     """
+    if student is not None and (found := (student.source_language, student.target_language)) != languages:
+        raise ValueError(f"--drafts translates {'-'.join(found)}, but the data is {'-'.join(languages)}.")
+    if prefix is not None and (teacher is None or checkpoints_of(teacher)):
+        raise ValueError("--prefix is for Hugging Face teachers. Leave it out.")
+    if teacher is None:
+        if student is None:
+            raise ValueError("Nothing would translate. Give --teacher, or --drafts with --arpa, or all three.")
+        return student.translate
     if paths := checkpoints_of(teacher):
-        if prefix is not None:
-            raise ValueError("--prefix is for Hugging Face teachers. Leave it out.")
         from nat_ctc.teachers.checkpoint import checkpoint_teacher
         from nat_ctc.teachers.drafts import choosing_teacher
 

@@ -23,8 +23,6 @@ def choosing_teacher(
     paths: list[Path], data: Path, languages: tuple[str, str], student: Translator, beam: int
 ) -> Translate:
     """The student's search has a language model, so its scores are sums. Its subwords need not be the teacher's."""
-    if (found := (student.source_language, student.target_language)) != languages:
-        raise ValueError(f"--drafts translates {'-'.join(found)}, but the data is {'-'.join(languages)}.")
     hub = load_checkpoints(paths, data, languages).to("cuda" if torch.cuda.is_available() else "cpu")
     if not all(isinstance(model, TransformerModelBase) for model in hub.models):
         raise ValueError("Only a stock Transformer can choose among --drafts. Give one as --teacher.")

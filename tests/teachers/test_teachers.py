@@ -53,6 +53,15 @@ def test_drafts_need_a_language_model_and_a_checkpoint(data, teacher, exported, 
         in_process(*command, "google-t5/t5-small", "--arpa", arpa_file)
 
 
+def test_without_a_teacher_the_best_draft_stands(data, exported, arpa_file, tmp_path):
+    command = "nat-ctc", "distill", data, "--out", tmp_path / "out"
+    with pytest.raises(ValueError, match="Give --teacher, or --drafts"):
+        in_process(*command)
+    in_process(*command, "--drafts", exported, "--arpa", arpa_file)
+    sources, targets = ([*read_lines(tmp_path / "out" / "text" / f"train.{side}")][:50] for side in PAIR)
+    assert Translator(exported, arpa=arpa_file).translate(sources) == targets
+
+
 def test_a_hugging_face_teacher_gets_its_prompt_in_either_engine(tmp_path, monkeypatch):
     transformers = pytest.importorskip("transformers")
     pieces = ["<pad>", "</s>", "<unk>", *(f"\u2581{word}" for word in "abcdefghijklm")]
