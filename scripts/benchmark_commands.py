@@ -69,7 +69,7 @@ def time_commands(recipe: Path, text: Path, lines: int, scratch: Path) -> None:
     row("`score`", "nat-ctc", "score", recipe / "test.hyp", "--reference", text_of / "test.de", "-t", "de")
     small = "-s", "en", "-t", "de", "--train", text_of / "valid", "--out", scratch / "small"
     run_measured(TOOLS / "nat-ctc", "prepare", *small)
-    teacher = "--teacher", recipe / "teacher-2" / "checkpoint_best.pt", "--teacher-data", recipe / "teacher-data"
+    teacher = "--teacher", recipe / "teacher" / "checkpoint_best.pt", "--teacher-data", recipe / "teacher-data"
     row("`distill`, 1,000 lines", "nat-ctc", "distill", scratch / "small", *teacher, "--out", scratch / "distilled")
     for name in sizes:
         row(
@@ -97,7 +97,7 @@ def time_generation(recipe: Path, scratch: Path) -> None:
         "Student, greedy",
         header=True,
     )
-    runs = [("teacher-data", "teacher-2/checkpoint_best.pt", 5), ("data", "model.pt", 5), ("data", "model.pt", 1)]
+    runs = [("teacher-data", "teacher/checkpoint_best.pt", 5), ("data", "model.pt", 5), ("data", "model.pt", 1)]
     for name, flags in {"Batch 1": ["--batch-size", 1], "4,000 tokens": ["--max-tokens", 4000]}.items():
         times = []
         for data, model, beam in runs:

@@ -82,10 +82,14 @@ def interactive(data, model, lines, flags=""):
 
 
 def in_process(*command, log=None, stdin=""):
-    """The lines that nat-ctc or one of fairseq's commands prints."""
+    """The lines that nat-ctc or one of fairseq's commands prints. With a `log`, as `commands.run` gives them."""
     tool, *words = map(str, command)
     if tool == "nat-ctc":
         result = CliRunner().invoke(app, words, stdin, catch_exceptions=False)
         assert result.exit_code == 0, result.output
-        return result.stdout.splitlines()
-    return fairseq(tool.removeprefix("fairseq-"), shlex.join(words), stdin).splitlines()
+        printed = result.output if log else result.stdout
+    else:
+        printed = fairseq(tool.removeprefix("fairseq-"), shlex.join(words), stdin)
+    if log:
+        log.write_text(printed)
+    return printed.splitlines()

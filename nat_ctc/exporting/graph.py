@@ -168,7 +168,7 @@ class _Recorder(TorchFunctionMode):
 
 @torch.no_grad()
 def to_onnx(model: CtcTranslator, ranges: Ranges, shortlist: bool) -> ModelProto:
-    """From `tokens` (B, S), and with a `shortlist` from its `symbols` (B, N), to `logits`. What has `ranges` is int8."""
+    """From `tokens` (B, S), and with a `shortlist` from its `symbols` (B, N), to `logits`. `ranges` mark int8."""
     tokens, recorder = torch.zeros(1, MOST_TOKENS + 2, dtype=torch.int64), _Recorder(model, ranges, shortlist)
     recorder.values[tokens] = _Value("tokens", 1, tokens.shape[1])
     lengths = torch.tensor([tokens.shape[1]])

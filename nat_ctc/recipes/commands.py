@@ -99,6 +99,11 @@ def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Pa
     return model
 
 
+def validation_bleu(checkpoint: Path) -> float:
+    """That of a checkpoint from `train`, as its log has it."""
+    return max(map(float, re.findall(rb'bleu": "([\d.]+)"', checkpoint.with_name("log").read_bytes())))
+
+
 def tune(data: Path, checkpoint: Path, model: Path) -> None:
     """Write `model`, unless it is there: the checkpoint with the blank penalty that suits it."""
     if not model.exists():

@@ -1,5 +1,6 @@
 """`nat-ctc recipe`: a teacher and a CTC baseline; the baseline then becomes the student."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from nat_ctc.folders import digest, new_file
 from nat_ctc.recipes import commands, corpora
 from nat_ctc.recipes.commands import Word
 from nat_ctc.recipes.presets import PRESETS, SECOND_ROUNDS, Stage
+from nat_ctc.text.lines import read_lines, write_lines
 
 
 class Trained(NamedTuple):
@@ -14,6 +16,13 @@ class Trained(NamedTuple):
 
     path: Path
     flags: str
+
+
+class Drafts(NamedTuple):
+    """A model's search with a tuned language model: its flags for `nat-ctc distill`, and its validation BLEU."""
+
+    flags: list[Word]
+    bleu: float
 
 
 class _Run(NamedTuple):
@@ -38,21 +47,20 @@ class _Run(NamedTuple):
             commands.show("nat-ctc", command, *flags, "--out", path, log=self.out / f"{command}.log")
         return path
 
-    def distill(self, name: str, teacher: Trained, *flags: Word) -> Path:
+    def distill(self, name: str, *flags: Word) -> Path:
         mono = (word for path in self.mono for word in ("--mono", path))
-        teaching = "--teacher", teacher.path, "--teacher-data", self.teacher_data
-        return self.make(name, "distill", self.data, *teaching, *mono, "--with-references", *flags)
+        return self.make(name, "distill", self.data, *flags, *mono, "--with-references")
 
-    def drafting(self, student: Trained) -> list[Word]:
-        """The flags of `nat-ctc distill` for the drafts of `student`, with a tuned language model."""
+    def drafts(self, name: str, model: Trained) -> Drafts:
         arpa = self.make("lm.arpa", "lm", self.data)
-        model = self.make("drafts", "export", student.path, "--data", self.data, "--no-shortlist")
-        if not (tuned := self.out / "lm.flags").exists():
-            command = "nat-ctc", "tune", student.path, "--data", self.data, "--arpa", arpa
-            [flags] = (line for line in commands.run(*command, log=self.out / "tune.log") if line.startswith("--"))
+        exported = self.make(name, "export", model.path, "--data", self.data, "--no-shortlist")
+        if not (tuned := self.out / f"{name}.tuned").exists():
+            command = "nat-ctc", "tune", model.path, "--data", self.data, "--arpa", arpa
+            printed = "\n".join(commands.run(*command, log=self.out / "tune.log"))
             with new_file(tuned) as path:
-                path.write_text(flags)
-        return ["--drafts", model, "--arpa", arpa, *tuned.read_text().split()]
+                write_lines(path, re.findall(r"The best has BLEU ([\d.]+):\n(--.*)", printed)[0])
+        bleu, flags = read_lines(tuned)
+        return Drafts(["--drafts", exported, "--arpa", arpa, *flags.split()], float(bleu))
 
 
 def run_recipe(
@@ -69,16 +77,19 @@ def run_recipe(
     teacher = run.train("teacher", run.teacher_data, preset.teacher)
     flags = f"--criterion nat_ctc {commands.GREEDY_VALIDATION} {preset.baseline.flags}"
     baseline = run.train("baseline", run.data, preset.baseline._replace(flags=flags))
-    distilled = run.distill("distilled", teacher)
-    student = run.train("student", distilled, preset.student, baseline)
-    if again := SECOND_ROUNDS.get(preset_name):
-        teacher = run.train("teacher-2", run.teacher_data, again.teacher, teacher)
-        distilled = run.distill("distilled-2", teacher, *run.drafting(student))
-        student = run.train("student-2", distilled, again.student, student)
-    else:  # after a second round, n-gram matching gains nothing
+    matched = run.train("baseline-fine-tuning", run.data, preset.fine_tuning, baseline)
+    commands.tune(run.data, matched.path, out / "baseline.pt")
+    teaching = "--teacher", teacher.path, "--teacher-data", run.teacher_data
+    again = SECOND_ROUNDS.get(preset_name)
+    if again and (drafts := run.drafts("drafts", matched)).bleu > commands.validation_bleu(teacher.path):
+        start = matched._replace(flags=baseline.flags)
+        student = run.train("student", run.distill("distilled", *drafts.flags), preset.student, start)
+        distilled = run.distill("distilled-2", *teaching, *run.drafts("drafts-2", student).flags)
+        student = run.train("student-2", distilled, again, student)  # after this, n-gram matching gains nothing
+    else:
+        distilled = run.distill("distilled", *teaching)
+        student = run.train("student", distilled, preset.student, baseline)
         student = run.train("fine-tuning", distilled, preset.fine_tuning, student)
-    baseline = run.train("baseline-fine-tuning", run.data, preset.fine_tuning, baseline)
-    commands.tune(run.data, baseline.path, out / "baseline.pt")
     commands.tune(run.data, student.path, out / "model.pt")
     references = run.data / "text" / f"test.{corpus.languages[1]}"
     for title, data, path, hypotheses, beam in (

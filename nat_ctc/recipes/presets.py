@@ -24,13 +24,6 @@ class Preset(NamedTuple):
     fine_tuning: Stage
 
 
-class Round(NamedTuple):
-    """In place of the student's fine-tuning, both models go on: it learns the teacher's choices among its drafts."""
-
-    teacher: Stage
-    student: Stage
-
-
 def transformer(encoder_layers: int, decoder_layers: int, width: int, inner: int, heads: int) -> str:
     """The flags of a stock pre-norm Transformer and its criterion."""
     sides = (
@@ -50,9 +43,15 @@ PRESETS = {
         3000,
         5600,  # which gives the student as many parameters as the teacher
         Stage(f"{transformer(4, 3, 128, 384, 4)} --dropout 0.2 --lr 0.006 --max-tokens 2400", 5500),
-        Stage(f"--arch nat_ctc_tiny {DEEP_ENCODER} --dropout 0.1 --lr 0.007 --max-tokens 2400", 3000),
-        Stage("--lr 0.004 --dropout 0 --max-tokens 3600", 8000),
-        Stage(f"{NGRAM_MATCHING} --lr 0.002 --max-tokens 2400", 1000),
+        Stage(
+            f"--arch nat_ctc_tiny {DEEP_ENCODER} --dropout 0.15 --lr 0.006 --max-tokens 4800 --consistency-weight 0.5",
+            5500,
+        ),
+        Stage("--dropout 0.1 --lr 0.004 --max-tokens 3600 --consistency-weight 0", 5000),
+        Stage(
+            f"{NGRAM_MATCHING} --dropout 0.1 --lr 0.003 --consistency-weight 0.03 --consistency-masking 0.02 --seed 2",
+            1700,
+        ),
     ),
     "iwslt14": Preset(
         10_000,
@@ -73,4 +72,5 @@ PRESETS = {
         Stage(f"{NGRAM_MATCHING} --lr 0.0001 --max-tokens 12000 --update-freq 16", 5000),
     ),
 }
-SECOND_ROUNDS = {"multi30k": Round(Stage("--dropout 0.25 --lr 0.005", 7000), Stage("", 5000))}
+# These presets try drafts. This is the student's second round, on the teacher's choices among its own.
+SECOND_ROUNDS = {"multi30k": Stage("", 7500)}

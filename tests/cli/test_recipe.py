@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import pytest
 from fairseq import options
@@ -6,7 +7,7 @@ from fairseq import options
 from nat_ctc.folders import read_manifest
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes import commands, presets
-from nat_ctc.recipes.presets import Preset, Round, Stage
+from nat_ctc.recipes.presets import Preset, Stage
 from nat_ctc.text.lines import write_lines
 from nat_ctc_data_prep import grammar
 from tests.fairseq_tools import QUICK, in_process
@@ -14,6 +15,11 @@ from tests.fairseq_tools import QUICK, in_process
 
 def ngram_weight(path):
     return read_checkpoint(path)["cfg"]["criterion"]["ngram_weight"]
+
+
+def sources_of(distilled):
+    settings = read_manifest(distilled.with_suffix(".shards"), "distillation")["settings"]
+    return {name for name in ("drafts", "teacher") if settings[name]}
 
 
 def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
@@ -25,7 +31,9 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
         "multi30k",
         Preset(380, 400, teacher, Stage(QUICK, 2), Stage("", 1), Stage("--ngram-weight 1", 1)),
     )
-    monkeypatch.setitem(presets.SECOND_ROUNDS, "multi30k", Round(Stage("--dropout 0.25", 1), Stage("", 1)))
+    monkeypatch.setitem(presets.SECOND_ROUNDS, "multi30k", Stage("--dropout 0.25", 1))
+    validation_bleu = commands.validation_bleu
+    monkeypatch.setattr(commands, "validation_bleu", lambda _: -1)
     tools = []
     monkeypatch.setattr(
         commands, "run", lambda *command, log: tools.append(command[:2]) or in_process(*command, log=log)
@@ -37,15 +45,20 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
     for name in ("distilled", "distilled-2"):
         manifest = read_manifest(out / name, "data")
         assert manifest["pairs"]["train"] + sum(manifest["dropped"].values()) == 2 * 200 + 1
-    assert read_manifest(out / "distilled-2.shards", "distillation")["settings"]["drafts"]
-    assert read_checkpoint(out / "teacher-2" / "checkpoint_best.pt")["cfg"]["model"].dropout == 0.25
+    assert [sources_of(out / name) for name in ("distilled", "distilled-2")] == [{"drafts"}, {"drafts", "teacher"}]
+    assert read_checkpoint(out / "model.pt")["cfg"]["model"].dropout == 0.25
     assert [ngram_weight(out / name) for name in ("baseline.pt", "model.pt")] == [1, 0]
+    best = out / "teacher" / "checkpoint_best.pt"
+    assert validation_bleu(best) == pytest.approx(read_checkpoint(best)["extra_state"]["best"], abs=0.01)
     tools.clear()
     assert in_process(*arguments, log=None) == first
     assert [tool for tool, _ in tools] == ["fairseq-generate", "nat-ctc"] * 3
-    monkeypatch.delitem(presets.SECOND_ROUNDS, "multi30k")
+    monkeypatch.setattr(commands, "validation_bleu", lambda _: 100)  # a teacher that beats the drafts
     (out / "model.pt").unlink()
+    for name in ("distilled", "distilled.shards"):
+        shutil.rmtree(out / name)
     in_process(*arguments, log=None)
+    assert sources_of(out / "distilled") == {"teacher"}
     assert ngram_weight(out / "model.pt") == 1
 
 
