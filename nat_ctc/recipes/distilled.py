@@ -85,7 +85,8 @@ def run_recipe(
         start = matched._replace(flags=baseline.flags)
         student = run.train("student", run.distill("distilled", *drafts.flags), preset.student, start)
         distilled = run.distill("distilled-2", *teaching, *run.drafts("drafts-2", student).flags)
-        student = run.train("student-2", distilled, again, student)  # after this, n-gram matching gains nothing
+        student = run.train("student-2", distilled, again.student, student)
+        student = run.train("fine-tuning", run.data, again.fine_tuning, student._replace(flags=matched.flags))
     else:
         distilled = run.distill("distilled", *teaching)
         student = run.train("student", distilled, preset.student, baseline)

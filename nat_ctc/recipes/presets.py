@@ -24,6 +24,13 @@ class Preset(NamedTuple):
     fine_tuning: Stage
 
 
+class Round(NamedTuple):
+    """After the baseline's drafts, the student learns the teacher's choices among its own, and then the references."""
+
+    student: Stage
+    fine_tuning: Stage  # beside the flags of the baseline's
+
+
 def transformer(encoder_layers: int, decoder_layers: int, width: int, inner: int, heads: int) -> str:
     """The flags of a stock pre-norm Transformer and its criterion."""
     sides = (
@@ -72,5 +79,4 @@ PRESETS = {
         Stage(f"{NGRAM_MATCHING} --lr 0.0001 --max-tokens 12000 --update-freq 16", 5000),
     ),
 }
-# These presets try drafts. This is the student's second round, on the teacher's choices among its own.
-SECOND_ROUNDS = {"multi30k": Stage("", 7500)}
+SECOND_ROUNDS = {"multi30k": Round(Stage("", 7500), Stage("--lr 0.001 --seed 3", 800))}  # only these try drafts

@@ -7,7 +7,7 @@ from fairseq import options
 from nat_ctc.folders import read_manifest
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes import commands, presets
-from nat_ctc.recipes.presets import Preset, Stage
+from nat_ctc.recipes.presets import Preset, Round, Stage
 from nat_ctc.text.lines import write_lines
 from nat_ctc_data_prep import grammar
 from tests.fairseq_tools import QUICK, in_process
@@ -31,7 +31,7 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
         "multi30k",
         Preset(380, 400, teacher, Stage(QUICK, 2), Stage("", 1), Stage("--ngram-weight 1", 1)),
     )
-    monkeypatch.setitem(presets.SECOND_ROUNDS, "multi30k", Stage("--dropout 0.25", 1))
+    monkeypatch.setitem(presets.SECOND_ROUNDS, "multi30k", Round(Stage("", 1), Stage("--dropout 0.25", 1)))
     validation_bleu = commands.validation_bleu
     monkeypatch.setattr(commands, "validation_bleu", lambda _: -1)
     tools = []
@@ -47,7 +47,8 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
         assert manifest["pairs"]["train"] + sum(manifest["dropped"].values()) == 2 * 200 + 1
     assert [sources_of(out / name) for name in ("distilled", "distilled-2")] == [{"drafts"}, {"drafts", "teacher"}]
     assert read_checkpoint(out / "model.pt")["cfg"]["model"].dropout == 0.25
-    assert [ngram_weight(out / name) for name in ("baseline.pt", "model.pt")] == [1, 0]
+    assert read_checkpoint(out / "model.pt")["cfg"]["task"]["data"] == str(out / "data")
+    assert [ngram_weight(out / name) for name in ("baseline.pt", "model.pt")] == [1, 1]
     best = out / "teacher" / "checkpoint_best.pt"
     assert validation_bleu(best) == pytest.approx(read_checkpoint(best)["extra_state"]["best"], abs=0.01)
     tools.clear()
@@ -55,10 +56,11 @@ def test_the_recipe_runs_every_stage_once(tmp_path, monkeypatch):
     assert [tool for tool, _ in tools] == ["fairseq-generate", "nat-ctc"] * 3
     monkeypatch.setattr(commands, "validation_bleu", lambda _: 100)  # a teacher that beats the drafts
     (out / "model.pt").unlink()
-    for name in ("distilled", "distilled.shards"):
+    for name in ("distilled", "distilled.shards", "fine-tuning"):
         shutil.rmtree(out / name)
     in_process(*arguments, log=None)
     assert sources_of(out / "distilled") == {"teacher"}
+    assert read_checkpoint(out / "model.pt")["cfg"]["task"]["data"] == str(out / "distilled")
     assert ngram_weight(out / "model.pt") == 1
 
 
