@@ -120,7 +120,7 @@ def translator(system: System, data: Path, choice: dict[str, Any]) -> LineTransl
     if "iter_decode_max_iter" in system.generation:
         import fairseq_nat  # noqa: F401  (it registers the task)
 
-        models, cfg, task = load_model_ensemble_and_task([str(system.checkpoint)], overrides)
+        models, cfg, task = load_model_ensemble_and_task([str(system.checkpoint)], overrides | {"data": str(data)})
         return Unpadded(GeneratorHubInterface(cfg, task, models), Subwords.load(data), **system.generation)
     hub = load_hub([system.checkpoint], data, **overrides, **choice)
     return LineTranslator(hub, Subwords.load(data), **system.generation)

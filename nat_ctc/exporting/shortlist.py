@@ -10,7 +10,7 @@ from nat_ctc.runtime.shortlist import Shortlist
 from nat_ctc.text.subwords import BLANK, EOS, UNK
 
 Sentences = Sequence[Sequence[int]]
-COVERAGE = 0.99  # of the tokens that the whole model writes for the validation set
+COVERAGE = 0.995  # of the tokens that the whole model writes for the validation set
 _COMMON, _FEWEST, _MOST = 63, 8, 64
 
 
