@@ -10,12 +10,13 @@ import os
 import shutil
 import subprocess
 import sys
-import time
+import timeit
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 import onnxruntime
 import torch
@@ -26,9 +27,13 @@ from timing import machine, print_row
 
 from nat_ctc.exporting.folder import export
 from nat_ctc.folders import read_manifest
+from nat_ctc.jit.functions import total
 from nat_ctc.machine import cores
 from nat_ctc.models.translator import SIZES, CtcTranslator, TranslatorConfig
 from nat_ctc.plugin.pretrained import load_ctc, load_hub
+from nat_ctc.runtime.avx2 import loading
+from nat_ctc.runtime.avx2.intrinsics import ROWS, tile
+from nat_ctc.runtime.avx2.steps import ALIGNMENT, PANEL
 from nat_ctc.text.lines import read_lines, write_lines
 from nat_ctc.text.segments import Segmenter
 from nat_ctc.text.subwords import FILE_NAME, Subwords
@@ -125,8 +130,22 @@ def compare(systems: list[System], texts: Texts, is_trained: bool, rounds: int) 
     return points
 
 
+@numba.njit
+def repeat_tile(address: int, depth: int, times: int) -> float:
+    result = 0.0
+    for _ in range(times):
+        for low, high in tile(address, depth, address, address):
+            result += total(low + high)
+    return result
+
+
 def int8_peak() -> float:
-    """Multiplications a second in one large int8 product on each core."""
+    """Multiplications a second on all cores: in our innermost loop, or else in one large product of ONNX Runtime's."""
+    if loading.is_fastest():
+        memory, depth, times = np.ones(1 << 15, np.uint8), 1024, 10_000
+        start = memory.ctypes.data + -memory.ctypes.data % ALIGNMENT
+        seconds = min(timeit.repeat(lambda: repeat_tile(start, depth, times), number=1, repeat=8))
+        return ROWS * PANEL * depth * times / seconds * cores()
     size = 2048
     weight = numpy_helper.from_array(np.ones((size, size), np.int8), "b")
     values = [
@@ -138,12 +157,8 @@ def int8_peak() -> float:
         onnxruntime.SessionOptions(),
     )
     options.intra_op_num_threads = 1
-    session, times = onnxruntime.InferenceSession(model.SerializeToString(), options), []
-    for _ in range(8):
-        start = time.perf_counter()
-        session.run(None, {"a": np.ones((size, size), np.uint8)})
-        times.append(time.perf_counter() - start)
-    return size**3 / min(times) * cores()
+    session, inputs = onnxruntime.InferenceSession(model.SerializeToString(), options), np.ones((size, size), np.uint8)
+    return size**3 / min(timeit.repeat(lambda: session.run(None, {"a": inputs}), number=1, repeat=8)) * cores()
 
 
 def print_share_of_peak(model: CtcTranslator, segmenter: Segmenter, texts: Texts, rate: float) -> None:
@@ -187,6 +202,8 @@ def trained(arguments: argparse.Namespace) -> None:
     model, task = load_ctc(arguments.student, data, "the benchmark")
     size = export(model, task.segmenter, data, ("en", "de"), out / "student")["parameters"]
     systems = [System("nat-ctc", size, {"engine": "ours", "model": str(out / "student"), "device": device})]
+    if device == "cpu" and loading.is_fastest():
+        systems.append(System("nat-ctc in ONNX Runtime", size, systems[0].options | {"onnx": True}))
     for number, checkpoint in enumerate(arguments.peer):
         hub, folder = load_hub([checkpoint], arguments.peer_data), out / f"peer-{number}"
         FairseqConverter(str(checkpoint), str(arguments.peer_data)).convert(str(folder), force=True)
@@ -226,6 +243,7 @@ def base(arguments: argparse.Namespace) -> None:
         )
         for name, depths in (
             ("nat_ctc_base", {}),
+            ("nat_ctc_base, 11+1 layers", {"encoder_layers": 11, "decoder_layers": 1}),
             ("nat_ctc_base, 12+0 layers", {"encoder_layers": 12, "decoder_layers": 0}),
         )
     }

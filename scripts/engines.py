@@ -15,8 +15,13 @@ from nat_ctc.text.lines import read_lines
 Translate = Callable[[list[str]], list[str]]
 
 
-def ours(model: str, beam: int, device: str) -> Translate:
+def ours(model: str, beam: int, device: str, onnx: bool = False) -> Translate:
     from nat_ctc import Translator
+
+    if onnx:
+        from nat_ctc.runtime.avx2 import loading
+
+        loading.is_fastest = lambda: False
 
     return Translator(model, beam=beam, device=device).translate
 

@@ -24,9 +24,11 @@ def export(
     """Write a self-contained model folder for nat-ctc translate and Translator."""
     from nat_ctc.exporting.folder import export
     from nat_ctc.plugin.pretrained import load_ctc
+    from nat_ctc.runtime.translator import Translator
 
     model, task = load_ctc(checkpoint, data, "export")
     languages = task.cfg.source_lang, task.cfg.target_lang
     facts = export(model, task.segmenter, data, languages, out, int8=precision == Precision.int8, shortlist=shortlist)
+    Translator(out)  # compiles what it needs, so that the first translation starts at once
     lists = f"a shortlist of {facts['shortlist']} for each source token" if shortlist else "no shortlist"
     print(f"{out}: {'-'.join(languages)}, {facts['parameters']:,} parameters in {facts['precision']}, {lists}")

@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from nat_ctc.exporting.graph import to_onnx
+from nat_ctc.exporting.program import to_program
 from nat_ctc.exporting.quantising import calibrate
 from nat_ctc.exporting.shortlist import rank_symbols, shorten
 from nat_ctc.folders import new_folder, read_manifest
@@ -78,6 +79,8 @@ def export(
             stored.GRAPH: to_onnx(model, ranges, shortlist).SerializeToString(),
             stored.WEIGHTS: safetensors.torch.save({name: value.half() for name, value in model.state_dict().items()}),
         }
+        if int8 and shortlist and (program := to_program(model, ranges)):
+            files[stored.PROGRAM] = safetensors.numpy.save(program)
         if shortlist:
             learnt = _learn_shortlist(model, segmenter, data, languages)
             files[stored.SHORTLIST] = safetensors.numpy.save(learnt._asdict())

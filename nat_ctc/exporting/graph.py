@@ -1,11 +1,5 @@
-"""Write down what a `CtcTranslator` does as an ONNX graph, by watching it translate one sentence.
+"""Write down what a `CtcTranslator` does as an ONNX graph, which cuts the watched constants to each batch's length."""
 
-The model stays defined once, in torch. The runtime never pads, so whatever does not come from the
-tokens, such as positions and attention biases, depends on the length alone. The watched sentence has
-the greatest length, and the graph cuts those constants down to each batch's.
-"""
-
-from collections.abc import Callable
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -13,16 +7,15 @@ import numpy as np
 import torch
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from nat_ctc.exporting.quantising import Ranges, quantise_inputs, quantise_weight
+from nat_ctc.exporting.watching import Watcher
 from nat_ctc.models import fused
 from nat_ctc.models.translator import CtcTranslator
-from nat_ctc.text.segments import MOST_TOKENS
+from nat_ctc.runtime.engine import LONGEST
 
 # ONNX Runtime 1.23, the last for Python 3.10, lacks the standard QuantizeLinear of this opset.
 _CONTRIBUTED = {"FusedMatMul", "MatMulIntegerToFloat", "QuantizeLinear"}
-_VIEWS = {"flatten", "unflatten", "view_as", "to"}  # they keep the order of a tensor's elements
 
 
 class _Value(NamedTuple):
@@ -35,25 +28,17 @@ class _Value(NamedTuple):
     is_rectified: bool = False
 
 
-class _Recorder(TorchFunctionMode):
+class _Recorder(Watcher):
     def __init__(self, model: CtcTranslator, ranges: Ranges, shortlist: bool) -> None:
-        super().__init__()
-        self.model, self.ranges, self.shortlist = model, ranges, shortlist
+        super().__init__(model)
+        self.ranges, self.shortlist = ranges, shortlist
         self.nodes: list[NodeProto] = []
         self.constants: dict[str, np.ndarray] = {}
-        self.values: dict[Tensor, _Value] = {}
         self._names, self._known = map("v{}".format, count()), dict[Any, str]()
 
-    def __torch_function__(self, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = function(*args, **(kwargs or {}))
-        is_live = any(isinstance(argument, Tensor) and argument in self.values for argument in args)
-        if is_live and isinstance(result, Tensor) and (name := function.__name__.strip("_")) != "expand_as":
-            if name not in _VIEWS and not hasattr(self, f"_on_{name}"):
-                raise NotImplementedError(f"The model uses {name}, which has no ONNX form yet.")
-            value = self.values[args[0]] if name in _VIEWS else getattr(self, f"_on_{name}")(*args, **(kwargs or {}))
-            length = result.numel() // result.shape[-1]
-            self.values[result] = _Value(value, length, result.shape[-1]) if isinstance(value, str) else value
-        return result
+    def observe(self, name: str, result: Tensor, *args: Any, **kwargs: Any) -> _Value:
+        value = super().observe(name, result, *args, **kwargs)
+        return _Value(value, result.numel() // result.shape[-1], result.shape[-1]) if isinstance(value, str) else value
 
     def constant(self, values: Any, dtype: Any = None) -> str:
         array = np.asarray(values.numpy(force=True) if isinstance(values, Tensor) else values, dtype)
@@ -79,7 +64,7 @@ class _Recorder(TorchFunctionMode):
     def _cut(self, name: str, length: int, axes: list[int]) -> str:
         """A constant that has this `length` along `axes`, cut to the batch's."""
         size = self.node("Shape", "tokens", start=1)
-        ends = self.node("Mul", size, self.constant([length // (MOST_TOKENS + 2)] * len(axes)))
+        ends = self.node("Mul", size, self.constant([length // LONGEST] * len(axes)))
         return self.node("Slice", name, self.constant([0] * len(axes)), ends, self.constant(axes))
 
     def _int8_rows(self, weight: Tensor, indices: str, axis: int) -> tuple[str, str]:
@@ -166,15 +151,10 @@ class _Recorder(TorchFunctionMode):
         return _Value(name, self.values[states].length, len(weight), product)
 
 
-@torch.no_grad()
 def to_onnx(model: CtcTranslator, ranges: Ranges, shortlist: bool) -> ModelProto:
     """From `tokens` (B, S), and with a `shortlist` from its `symbols` (B, N), to `logits`. `ranges` mark int8."""
-    tokens, recorder = torch.zeros(1, MOST_TOKENS + 2, dtype=torch.int64), _Recorder(model, ranges, shortlist)
-    recorder.values[tokens] = _Value("tokens", 1, tokens.shape[1])
-    lengths = torch.tensor([tokens.shape[1]])
-    with fused.stock_operations(), recorder:
-        source = model.encode(tokens, lengths)
-        logits = model.logits(model.decode(model.split(source), source)[-1])
+    recorder = _Recorder(model, ranges, shortlist)
+    logits = recorder.watch(_Value("tokens", 1, LONGEST))
     needed, nodes = {recorder.name(logits)}, list[NodeProto]()
     for node in reversed(recorder.nodes):
         if needed.intersection(node.output):

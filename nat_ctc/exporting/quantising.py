@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from nat_ctc.models.translator import CtcTranslator
+from nat_ctc.runtime.avx2.steps import GROUP
 
 Ranges = dict[Tensor, tuple[float, float]]  # for a weight, the least and the greatest of its inputs
-# Without VNNI, x86 adds two products of a byte and a weight in 16 bits. At 7 bits they cannot overflow.
-_LARGEST_WEIGHT = 64
+# Without VNNI, x86 adds products of a byte and a weight in 16 bits: two at a time in ONNX Runtime, and eight in our
+# kernels. They cannot overflow while the weights of one sign come to at most 128, and rounding adds up to 4.
+_LARGEST_SUM = 124
 
 
 @torch.no_grad()
@@ -43,5 +45,9 @@ def quantise_inputs(low: float, high: float) -> tuple[np.float32, np.uint8]:
 
 def quantise_weight(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A matrix (inputs, outputs) in int8, with a scale and a zero point for each output."""
-    scales = np.abs(matrix).max(0).clip(min=1e-12) / _LARGEST_WEIGHT
+    padded = np.pad(matrix, ((0, -len(matrix) % GROUP), (0, 0)))
+    # Of each 16 inputs, 0, 1, 4, 5, 8, 9, 12 and 13 share a sum, and so do the others.
+    groups = padded.reshape(-1, GROUP // 4, 2, 2, matrix.shape[1])
+    sums = [(sign * groups).clip(min=0).sum((1, 3)).max((0, 1)) for sign in (1, -1)]
+    scales = np.maximum(*sums).clip(min=1e-12) / _LARGEST_SUM
     return (matrix / scales).round().astype(np.int8), scales, np.zeros(len(scales), np.int8)

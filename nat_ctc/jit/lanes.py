@@ -142,6 +142,20 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 
 
 @intrinsic
+def transpose(_: Any, vectors: Any) -> Any:
+    """The columns of the square whose rows are this tuple of `LANES` vectors."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        rows = cgutils.unpack_tuple(builder, arguments[0])
+        for bit in (1, 2, 4):  # each round swaps one bit of the row's number with that of the lane's
+            masks = [_WORDS([n & ~bit | half | LANES * bool(n & bit) for n in range(LANES)]) for half in (0, bit)]
+            rows = [builder.shuffle_vector(rows[r & ~bit], rows[r | bit], masks[bool(r & bit)]) for r in range(LANES)]
+        return context.make_tuple(builder, vectors, rows)
+
+    return vectors(vectors), emit
+
+
+@intrinsic
 def shift_into_exponent(_: Any, vector: Any) -> Any:
     """Move the low bits of each float32 into its exponent."""
 

@@ -76,7 +76,9 @@ class TorchEngine:
             graph.replay()
             return paths[:batch, : length * self._model.config.upsampling].cpu().numpy()
 
-    def logits(self, tokens: np.ndarray, everything: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def logits(
+        self, tokens: np.ndarray, everything: bool, alone: bool = False
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         with self._lock, torch.inference_mode():
             logits = self._logits(*self._inputs(tokens))
         symbols = np.arange(logits.shape[2], dtype=np.int32)

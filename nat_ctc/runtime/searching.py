@@ -19,10 +19,12 @@ def search_frames(search: Search, frames: Frames, blank_penalty: float) -> list[
     return search.propose(frames.symbols[columns], log_probs, blank_penalty)
 
 
-def search_batch(search: Search, engine: Engine, tokens: np.ndarray, blank_penalty: float) -> list[list[Translation]]:
+def search_batch(
+    search: Search, engine: Engine, tokens: np.ndarray, blank_penalty: float, alone: bool
+) -> list[list[Translation]]:
     """Each sentence's translations, best first."""
     has_graph, found = search.fusion is not None and search.fusion.graph is not ANYTHING, []
-    for symbols, logits in engine.logits(tokens, everything=has_graph):
+    for symbols, logits in engine.logits(tokens, everything=has_graph, alone=alone):
         logits, origins = np.ascontiguousarray(logits), np.zeros(len(logits), np.int64)  # it reports no alignment
         frames = Frames(symbols.astype(np.int64), logits, log_normalisers(logits), origins)
         found.append(search.rank(search_frames(search, frames, blank_penalty), [frames]))

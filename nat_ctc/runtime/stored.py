@@ -9,6 +9,7 @@ from nat_ctc.folders import MANIFEST, read_manifest
 
 KIND = "model"
 GRAPH, WEIGHTS, SHORTLIST = "model.onnx", "weights.safetensors", "shortlist.safetensors"
+PROGRAM = "avx2.safetensors"
 DEMO = Path(__file__).with_name("demo")
 
 

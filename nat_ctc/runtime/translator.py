@@ -142,7 +142,7 @@ class Translator:
         from nat_ctc.runtime.searching import Search, search_batch
 
         search = Search(beam=self._beam, nbest=nbest, length_penalty=float(self._fusion is None), fusion=self._fusion)
-        run = partial(search_batch, search, self._engine, blank_penalty=self._blank_penalty)
+        run = partial(search_batch, search, self._engine, blank_penalty=self._blank_penalty, alone=alone)
         return [join(self._segmenter, *line, nbest, search.length_penalty) for line in self._run(lines, run)]
 
     def _searched(self, lines: list[str], alone: bool) -> list[str]:

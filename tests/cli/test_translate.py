@@ -65,10 +65,11 @@ def test_a_line_is_answered_at_once_and_the_end_is_quiet(ending):
         assert process.stderr.read().strip() == b""
 
 
-def test_the_runtime_imports_nothing_heavy():
-    code = "import sys, nat_ctc; nat_ctc.Translator().translate(['I have 2 dogs.']); print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert {"torch", "fairseq", "numba", "scipy"}.isdisjoint(modules)
+def test_the_runtime_imports_nothing_heavy(exported):
+    code = "import sys, nat_ctc; nat_ctc.Translator(*sys.argv[1:]).translate(['I have 2 dogs.']); print(*sys.modules)"
+    for model in ([], [exported]):
+        modules = subprocess.check_output([sys.executable, "-c", code, *model], text=True).split()
+        assert {"torch", "fairseq", "numba", "scipy"}.isdisjoint(modules)
 
 
 def test_the_demo_is_small_and_keeps_the_facts():

@@ -58,12 +58,14 @@ def test_int8_and_the_shortlist_change_little(exported, exact, sources):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_variant_exports_and_ignores_its_neighbours(data, tmp_path, monkeypatch, variant):
     monkeypatch.setattr("nat_ctc.exporting.folder._CALIBRATION", 30)
+    monkeypatch.setattr("nat_ctc.runtime.avx2.loading.is_fastest", lambda: False)
     shape = {"width": 32, "inner": 48, "heads": 2, "encoder_layers": 1, "decoder_layers": 2, "upsampling": 2}
     subwords = Subwords.load(data)
     model = CtcTranslator(TranslatorConfig(symbols=len(subwords), **shape | VARIANTS[variant])).eval()
     for name, options in (("fp32", {"int8": False}), ("int8", {}), ("whole", {"int8": False, "shortlist": False})):
         export(model, Segmenter(subwords, "en", True), data, ("en", "de"), tmp_path / name, **options)
     engines = {name: CpuEngine(Stored(tmp_path / name), 1) for name in ("fp32", "int8", "whole")}
+    assert (tmp_path / "int8" / "avx2.safetensors").exists() == (variant in ("plain", "deep encoder"))
     for length in (3, 20, MOST_TOKENS + 2):
         tokens = torch.randint(260, len(subwords), (3, length))
         expected = model.logits(Head(model(tokens, torch.full((3,), length))[0].states)).detach().numpy()
@@ -130,6 +132,7 @@ def test_mistakes_are_named(exported):
     ("name", "damage", "message"),
     [
         ("model.onnx", lambda data: data[:-9] + b"x" * 9, "model.onnx is missing or damaged"),
+        ("avx2.safetensors", lambda data: data[:-9] + b"x" * 9, "avx2.safetensors is missing or damaged"),
         ("subwords.model", lambda data: data[:99], "subwords.model is missing or damaged"),
         ("shortlist.safetensors", None, "shortlist.safetensors is missing or damaged"),
         ("nat-ctc.json", lambda data: data[:50], "nat-ctc.json is damaged"),

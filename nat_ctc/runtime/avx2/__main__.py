@@ -1,0 +1,21 @@
+"""Compile the kernels to a compressed object file, at the path that is the argument."""
+
+import os
+import sys
+import zlib
+
+import llvmlite.binding as llvm
+from numba import cfunc
+
+from nat_ctc.runtime.avx2.kernels import run
+from nat_ctc.runtime.avx2.loading import ENTRY, this_machine
+
+function = cfunc("void(intp, intp)", error_model="numpy")(run)
+module = llvm.parse_assembly(function.inspect_llvm())
+module.get_function(function.native_name).name = ENTRY
+# What Numba calls to free arrays or to report exceptions is never reached, but must exist.
+unreached = [each.name for each in module.functions if each.is_declaration and each.name.startswith(("NRT_", "numba_"))]
+module.link_in(llvm.parse_assembly("\n".join(f"define void @{name}() {{ unreachable }}" for name in unreached)))
+with open(partial := f"{sys.argv[1]}.{os.getpid()}", "wb") as file:  # several processes may be doing this
+    file.write(zlib.compress(this_machine().emit_object(module)))
+os.replace(partial, sys.argv[1])

@@ -1,0 +1,90 @@
+"""Run a model's steps on a batch."""
+
+from threading import Thread
+from typing import NamedTuple
+
+import numpy as np
+from safetensors.numpy import load
+
+from nat_ctc.jit import BLOCK
+from nat_ctc.runtime.avx2.loading import Kernels
+from nat_ctc.runtime.avx2.steps import ALIGNMENT, PANEL, SLOTS, STEP, Kind, are_sound, bias_reach
+from nat_ctc.runtime.stored import PROGRAM
+
+_SPARE_TOKENS = 2  # a tile may read this many rows past the last
+_MOST_THREADS = 8  # on one batch: each takes a while to start, and all wait for each other at every step
+
+
+class Job(NamedTuple):
+    """One batch, as the kernels get it: addresses, then sizes."""
+
+    steps: int
+    constants: int
+    tokens: int  # (B, S)
+    symbols: int  # (B, N)
+    logits: int  # (B, T, N)
+    slots: int
+    counters: int  # of the parts that were taken and, `ALIGNMENT` bytes on, of those that are finished
+    step_count: int
+    vocabulary: int
+    slot_bytes: int
+    batch: int
+    length: int
+    listed: int  # N, a multiple of `PANEL`
+    parts: int  # of each step
+
+
+def _aligned(size: int) -> tuple[np.ndarray, int]:
+    """Bytes, and their address."""
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    address = memory.ctypes.data
+    return memory[-address % ALIGNMENT :][:size], address + -address % ALIGNMENT
+
+
+def _own_bytes(step: np.record) -> int:
+    """The memory that a thread needs for itself."""
+    if step.kind == Kind.ATTEND:
+        width = step.outputs // step.count
+        return 4 * (3 * width + BLOCK) * (bias_reach(step.rate) + BLOCK)
+    return PANEL * (step.inputs + 8)
+
+
+class Program:
+    """A `nat_ctc.runtime.cpu.Network`, which gives a batch that is alone so many `threads`."""
+
+    def __init__(self, kernels: Kernels, stored: bytes, vocabulary: int, threads: int) -> None:
+        tensors = load(stored)
+        constants, steps = tensors["constants"], np.frombuffer(tensors["steps"], STEP).view(np.recarray)
+        if not are_sound(steps, constants.nbytes, vocabulary):
+            raise ValueError(f"The model's {PROGRAM} is damaged. Export the model again.")
+        self._run, self._threads = kernels, min(threads, _MOST_THREADS)
+        self._steps, (self._constants, address) = steps, _aligned(constants.nbytes)
+        self._constants[:] = constants
+        self._addresses, self._sizes = (steps.ctypes.data, address), (len(steps), vocabulary)
+        self._slots = 1 + int(max(steps[slot].max() for slot in SLOTS))
+        self._token_bytes = 4 * int((steps.rate * np.maximum(steps.inputs, steps.outputs)).max())
+        self._own_bytes = ALIGNMENT * (1 + int(max(map(_own_bytes, steps))) // ALIGNMENT)
+        self._rate = int(steps[-1].rate)
+
+    def __call__(self, tokens: np.ndarray, symbols: np.ndarray, alone: bool) -> np.ndarray:
+        (batch, length), wanted, threads = tokens.shape, symbols.shape[1], self._threads if alone else 1
+        if wanted % PANEL:
+            symbols = np.pad(symbols, ((0, 0), (0, -wanted % PANEL)))
+        tokens, symbols = np.ascontiguousarray(tokens, np.int32), np.ascontiguousarray(symbols, np.int32)
+        logits = np.empty((batch, length * self._rate, symbols.shape[1]), np.float32)
+        slot_bytes = (batch * length + _SPARE_TOKENS) * self._token_bytes
+        before_slots = 2 * ALIGNMENT + threads * self._own_bytes
+        memory, start = _aligned(before_slots + self._slots * slot_bytes)
+        memory[:before_slots] = 0
+        addresses = tokens.ctypes.data, symbols.ctypes.data, logits.ctypes.data, start + before_slots, start
+        sizes = slot_bytes, batch, length, symbols.shape[1], threads
+        job = np.array(Job(*self._addresses, *addresses, *self._sizes, *sizes))
+
+        def work(number: int, *_: np.ndarray) -> None:
+            self._run(job.ctypes.data, start + 2 * ALIGNMENT + number * self._own_bytes)
+
+        # No one waits for a helper that comes too late, so each holds on to the arrays.
+        for number in range(1, threads):
+            Thread(target=work, args=(number, memory, tokens, symbols, logits)).start()
+        work(0)
+        return logits[..., :wanted]

@@ -1,0 +1,170 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sacrebleu import corpus_bleu
+from safetensors.numpy import save
+
+from nat_ctc import Translator
+from nat_ctc.exporting.graph import to_onnx
+from nat_ctc.exporting.program import to_program
+from nat_ctc.exporting.quantising import calibrate, quantise_weight
+from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
+from nat_ctc.runtime.avx2 import loading
+from nat_ctc.runtime.avx2.program import Program
+from nat_ctc.runtime.avx2.steps import STEP, Kind
+from nat_ctc.runtime.engine import LONGEST
+from nat_ctc.runtime.onnx import Graph
+from nat_ctc.text.lines import read_lines
+
+needs_avx2 = pytest.mark.skipif(not llvm.get_host_cpu_features().get("avx2"), reason="no AVX2")
+V = 70
+SHAPE = {"width": 32, "inner": 48, "heads": 2, "encoder_layers": 1, "decoder_layers": 1, "upsampling": 2}
+
+
+def calibrated(**shape):
+    model = CtcTranslator(TranslatorConfig(symbols=V, **SHAPE | shape)).eval().requires_grad_(False)
+    for parameter in model.parameters():  # so that no norm or bias is the identity
+        parameter += 0.1 * torch.randn_like(parameter)
+    return model, calibrate(model, torch.randint(V, (8, 20)).tolist())
+
+
+def program(tensors, threads=1):
+    return Program(loading.load_kernels(), save(tensors), V, threads)
+
+
+def batch(size, length, listed=V):
+    return torch.randint(V, (size, length)).numpy(), torch.randint(V, (size, listed)).int().numpy()
+
+
+@given(st.integers(1, 70), st.sampled_from(["normal", "equal", "halves", "outlier"]), st.integers(0, 999))
+def test_no_sum_of_16_bits_can_overflow(depth, kind, seed):
+    rng = np.random.default_rng(seed)
+    normal, signs = rng.normal(size=(depth, 5)), rng.choice([-1, 1], 5)
+    matrix = {
+        "normal": normal,
+        "equal": np.ones((depth, 5)) * signs,
+        "halves": rng.choice([14.51, 15.51, 16.51], (depth, 5)) * signs,
+        "outlier": normal**9,
+    }[kind]
+    weights, scales, _ = quantise_weight(matrix)
+    assert np.all(np.abs(weights * scales - matrix) <= 0.501 * scales)
+    for members in ([k for k in range(depth) if (k // 16, k % 4 // 2) == (g, h)] for g in range(5) for h in (0, 1)):
+        for sign in (1, -1):
+            assert 255 * (sign * weights[members].astype(int)).clip(min=0).sum(0).max() < 2**15
+
+
+@needs_avx2
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {},
+        {"decoder_layers": 0, "upsampling": 3},
+        {"width": 48, "heads": 6, "upsampling": 1, "frame_positions": False},
+        {"heads": 1, "intermediate_layers": (0,)},
+    ],
+)
+def test_the_kernels_agree_with_onnx_runtime_alone_in_a_batch_and_on_threads(shape):
+    model, ranges = calibrated(**shape)
+    graph, ours = Graph(to_onnx(model, ranges, True).SerializeToString(), 1), program(to_program(model, ranges), 3)
+    shares = []
+    for size, length, listed in [(1, 3, 16), (5, 8, V), (2, 33, 1), (3, 65, 32), (2, LONGEST, V)]:
+        tokens, symbols = batch(size, length, listed)
+        logits, expected = ours(tokens, symbols, False), graph(tokens, symbols, False)
+        shares.append(np.isclose(logits, expected, atol=1e-5).mean())
+        np.testing.assert_allclose(logits, expected, atol=0.1)
+        assert np.array_equal(logits, ours(tokens, symbols, True))
+        assert np.array_equal(logits[-1:], ours(tokens[-1:], symbols[-1:], False))
+    assert np.mean(shares) > 0.5  # now and then an input rounds to the other byte; elsewhere the sums are the same
+
+
+@needs_avx2
+def test_the_largest_products_are_exact():
+    model, ranges = calibrated(encoder_layers=0, decoder_layers=0)
+    signs = torch.tensor([1.0, -1.0]).repeat(V // 2)
+    model.embedding.weight[:] = signs[:, None]
+    model.output_norm.weight[:], model.output_norm.bias[:] = 0, 1  # every input is the byte 255
+    ranges[model.embedding.weight] = 0.0, 1.0
+    weights, scales, _ = quantise_weight(model.embedding.weight.numpy().T)
+    tokens, symbols = batch(1, 4)
+    expected = (weights.sum(0) * scales)[symbols]
+    assert np.allclose(program(to_program(model, ranges))(tokens, symbols, False), expected)
+    assert np.allclose(Graph(to_onnx(model, ranges, True).SerializeToString(), 1)(tokens, symbols, False), expected)
+
+
+@needs_avx2
+def test_callers_with_more_helpers_than_cores_all_finish():
+    ours, (tokens, symbols) = program(to_program(*calibrated()), 8), batch(2, 20)
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda _: ours(tokens, symbols, True), range(60)))
+    assert all(np.array_equal(logits, ours(tokens, symbols, False)) for logits in results)
+
+
+@pytest.mark.parametrize("shape", [{"width": 24}, {"inner": 40}, {"heads": 8}, {"cross_attention": True}])
+def test_other_shapes_are_left_to_onnx_runtime(shape):
+    assert to_program(*calibrated(**shape)) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value"),
+    [
+        (Kind.EMBED, "outputs", 4096),
+        (Kind.POSITIONS, "rate", 99),
+        (Kind.ADD, "count", 0),
+        (Kind.ADD, "other", -1),
+        (Kind.NORM, "quantiser", 2**63 - 1),
+        (Kind.ATTEND, "count", 3),
+        (Kind.PRODUCT, "inputs", 2**62),
+        (Kind.PRODUCT, "matrix", 10**6),
+        (Kind.PRODUCT, "kind", 99),
+        (Kind.SCORE, "kind", Kind.ADD),
+    ],
+)
+def test_steps_that_would_leave_their_memory_are_refused(kind, field, value):
+    tensors = to_program(*calibrated())
+    tensors["steps"][tensors["steps"][:, 0] == kind, STEP.names.index(field)] = value
+    with pytest.raises(ValueError, match=r"avx2\.safetensors is damaged"):
+        Program(None, save(tensors), V, 1)
+
+
+@needs_avx2
+def test_both_engines_translate_alike(exported, data, monkeypatch):
+    sources, found = list(read_lines(data / "text" / "test.en")), {}
+    for network in (Program, Graph):
+        monkeypatch.setattr(loading, "is_fastest", lambda network=network: network is Program)
+        translator = Translator(exported)
+        assert isinstance(translator._engine._network, network)
+        found[network] = translator.translate(sources)
+    assert corpus_bleu(found[Program], [found[Graph]]).score > 95
+
+
+@needs_avx2
+def test_a_damaged_cache_is_made_again_and_an_unwritable_one_is_done_without(exported, tmp_path):
+    code = (
+        "import sys, nat_ctc.runtime.avx2.loading as m; m.is_fastest = lambda: True; "
+        "t = __import__('nat_ctc').Translator(sys.argv[1]); t.translate(['A dog.']); print(type(t._engine._network))"
+    )
+
+    def network(cache, **more):
+        environment = os.environ | {"XDG_CACHE_HOME": str(cache), **more}
+        return subprocess.check_output([sys.executable, "-c", code, exported], env=environment, text=True)
+
+    (tmp_path / "file").touch()
+    assert "Graph" in network(tmp_path / "file")
+    assert "Graph" in network(tmp_path, PYTHONPATH=str(without_numba(tmp_path)))
+    [cached] = (tmp_path / "nat-ctc").iterdir()
+    cached.write_bytes(b"torn")
+    assert "Program" in network(tmp_path, NUMBA_CPU_NAME="generic", NUMBA_BOUNDSCHECK="1")
+    assert "Program" in network(tmp_path, PYTHONPATH=str(without_numba(tmp_path)))
+
+
+def without_numba(folder):
+    (folder / "numba.py").write_text("raise SystemExit(1)")
+    return folder
