@@ -14,6 +14,7 @@ import timeit
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numba
@@ -26,19 +27,23 @@ from sacrebleu import corpus_bleu
 from timing import machine, print_row
 
 from nat_ctc.exporting.folder import export
+from nat_ctc.exporting.program import SPARSE
+from nat_ctc.exporting.quantising import calibrate
 from nat_ctc.folders import read_manifest
 from nat_ctc.jit.functions import total
 from nat_ctc.machine import cores
 from nat_ctc.models.translator import SIZES, CtcTranslator, TranslatorConfig
 from nat_ctc.plugin.pretrained import load_ctc, load_hub
 from nat_ctc.runtime.avx2 import loading
-from nat_ctc.runtime.avx2.intrinsics import ROWS, tile
 from nat_ctc.runtime.avx2.steps import ALIGNMENT, PANEL
+from nat_ctc.runtime.avx2.tiles import ROWS, tile
 from nat_ctc.text.lines import read_lines, write_lines
 from nat_ctc.text.segments import Segmenter
-from nat_ctc.text.subwords import FILE_NAME, Subwords
+from nat_ctc.text.subwords import BLANK, EOS, FILE_NAME, Subwords
 
 T5, T5_PROMPT = "google-t5/t5-small", "translate English to German: "
+# Layers before and after the split, and the share of the rectifiers' outputs that are 0: untrained, or as if trained.
+BASE_VARIANTS = (9, 3, 0.5), (9, 3, 0.87), (11, 1, 0.87), (12, 0, 0.87)
 
 
 class System(NamedTuple):
@@ -134,7 +139,7 @@ def compare(systems: list[System], texts: Texts, is_trained: bool, rounds: int) 
 def repeat_tile(address: int, depth: int, times: int) -> float:
     result = 0.0
     for _ in range(times):
-        for low, high in tile(address, depth, address, address):
+        for low, high in tile(address, depth, address, address, 0):
             result += total(low + high)
     return result
 
@@ -161,19 +166,31 @@ def int8_peak() -> float:
     return size**3 / min(timeit.repeat(lambda: session.run(None, {"a": inputs}), number=1, repeat=8)) * cores()
 
 
-def print_share_of_peak(model: CtcTranslator, segmenter: Segmenter, texts: Texts, rate: float) -> None:
-    """Only the layers' own matrices count as work: not attention, nor the output layer."""
+def print_share_of_peak(name: str, model: CtcTranslator, segmenter: Segmenter, texts: Texts, rate: float) -> None:
+    """Only the layers' own matrices count as work: not attention, the output layer, or zeros that are skipped."""
     lines = list(read_lines(texts.timing[False]))
-    tokens = sum(len(segment.ids) + 2 for line in segmenter.split(lines) for segment in line) / len(lines)
-    matrices = [(name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
-    cost = sum(
-        module.weight.numel() * model.config.upsampling ** name.startswith("decoder") for name, module in matrices
-    )
+    sentences = [[BLANK, *segment.ids, EOS] for line in segmenter.split(lines) for segment in line]
+    ranges, tokens, cost = calibrate(model.eval(), sentences[::8]), sum(map(len, sentences)) / len(lines), 0.0
+    for place, module in model.named_modules():
+        if isinstance(module, torch.nn.Linear):
+            zeros = ranges[module.weight].zeros
+            share = 1 - zeros if zeros > SPARSE and loading.is_fastest() else 1
+            cost += share * module.weight.numel() * model.config.upsampling ** place.startswith("decoder")
+    zeros = np.mean([ranges[layer.feed_forward.output.weight].zeros for layer in (*model.encoder, *model.decoder)])
     work, peak = cost * tokens * rate, int8_peak()
     print(
-        f"\n{tokens:.1f} tokens a sentence; "
+        f"\n{name}: {tokens:.1f} tokens a sentence; {zeros:.1%} of the rectifiers' outputs are 0; "
         f"{work / 1e9:.0f} of a peak {peak / 1e9:.0f} G multiplications a second: {work / peak:.0%}"
     )
+
+
+@torch.no_grad()
+def silence(model: CtcTranslator, zeros: float) -> None:
+    """Shift an untrained model's rectifiers until about this share of their outputs is 0, as training does."""
+    for block in (layer.feed_forward for layer in (*model.encoder, *model.decoder)):
+        weight, block.norm.bias[:] = block.expand.weight, 1
+        weight -= weight.mean(1, keepdim=True)
+        weight -= NormalDist().inv_cdf(zeros) * weight.norm(dim=1, keepdim=True) / weight.shape[1]
 
 
 def plot(points: list[tuple[str, float, float]], path: Path) -> None:
@@ -225,7 +242,7 @@ def trained(arguments: argparse.Namespace) -> None:
     texts = Texts.of(f"{data}/text/valid", f"{data}/text/test", out / "texts", (1000, 200, 1000, 500))
     points = compare(systems, texts, is_trained=True, rounds=3)
     if device == "cpu":
-        print_share_of_peak(model, task.segmenter, texts, points[0][1])
+        print_share_of_peak("nat-ctc", model, task.segmenter, texts, points[0][1])
     plot(points, out / "speed.png")
 
 
@@ -236,17 +253,13 @@ def base(arguments: argparse.Namespace) -> None:
 
     out, data, device = arguments.out, arguments.data, arguments.device
     segmenter, systems = Segmenter(Subwords.load(data), "en", placeholders=True), []
-    torch.manual_seed(1)
-    models = {
-        name: CtcTranslator(
-            TranslatorConfig(symbols=read_manifest(data, "data")["vocabulary"], upsampling=2, **SIZES["base"] | depths)
-        )
-        for name, depths in (
-            ("nat_ctc_base", {}),
-            ("nat_ctc_base, 11+1 layers", {"encoder_layers": 11, "decoder_layers": 1}),
-            ("nat_ctc_base, 12+0 layers", {"encoder_layers": 12, "decoder_layers": 0}),
-        )
-    }
+    models, symbols = {}, read_manifest(data, "data")["vocabulary"]
+    for encoder, decoder, zeros in BASE_VARIANTS:
+        torch.manual_seed(1)
+        shape = SIZES["base"] | {"encoder_layers": encoder, "decoder_layers": decoder}
+        model = CtcTranslator(TranslatorConfig(symbols=symbols, upsampling=2, **shape))
+        silence(model, zeros)
+        models[f"nat_ctc_base, {encoder}+{decoder} layers, {zeros:.0%} zeros"] = model
     for number, (name, model) in enumerate(models.items()):
         size = export(model, segmenter, data, ("en", "de"), out / f"base-{number}")["parameters"]
         systems.append(System(name, size, {"engine": "ours", "model": str(out / f"base-{number}"), "device": device}))
@@ -255,9 +268,10 @@ def base(arguments: argparse.Namespace) -> None:
     options = {"engine": "ctranslate2", "model": str(out / "t5"), "device": device, "prompt": T5_PROMPT}
     systems.append(System("CTranslate2, t5-small", AutoModelForSeq2SeqLM.from_pretrained(T5).num_parameters(), options))
     texts = Texts.of(arguments.tuning, arguments.timing, out / "news", (100, 6, arguments.lines, arguments.lines // 12))
-    points = compare(systems, texts, is_trained=False, rounds=1)
+    points = compare(systems, texts, is_trained=False, rounds=2)
     if device == "cpu":
-        print_share_of_peak(models["nat_ctc_base"], segmenter, texts, points[0][1])
+        for (name, model), (_, rate, _) in zip(models.items(), points[::2], strict=False):
+            print_share_of_peak(name, model, segmenter, texts, rate)
 
 
 def main() -> None:

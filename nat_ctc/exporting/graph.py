@@ -134,7 +134,7 @@ class _Recorder(Watcher):
         if weight not in self.ranges:
             name = self.node("MatMul", self.name(states), self.constant(weight.T))
             return name if bias is None else self.node("Add", name, self.constant(bias))
-        scale, zero = map(self.constant, quantise_inputs(*self.ranges[weight]))
+        scale, zero = map(self.constant, quantise_inputs(self.ranges[weight]))
         if (value := self.values[states]).product and value.is_rectified:
             # The earlier product can write bytes itself, and their zero point of 0 does the rectifying.
             inputs = self.node("QLinearMatMul", *value.product, scale, zero)

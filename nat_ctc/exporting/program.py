@@ -9,8 +9,10 @@ from torch import Tensor
 from nat_ctc.exporting.quantising import Ranges, quantise_inputs, quantise_weight
 from nat_ctc.exporting.watching import Watcher
 from nat_ctc.models.translator import CtcTranslator
-from nat_ctc.runtime.avx2.steps import ALIGNMENT, CONSTANTS, GROUP, PANEL, STEP, Kind, are_sound, bias_reach
+from nat_ctc.runtime.avx2.steps import ALIGNMENT, CONSTANTS, GROUP, PANEL, STEP, STRIP, Kind, are_sound, bias_reach
 from nat_ctc.runtime.engine import LONGEST
+
+SPARSE = 0.7  # the share of zeros from which skipping them pays; a trained rectifier gives about 0.9
 
 
 class _Value(NamedTuple):
@@ -85,7 +87,7 @@ class _Recorder(Watcher):
         is_whole = states.shape[-1] % GROUP == 0 and (is_last or len(weight) % PANEL == 0)
         if repeats != 1 or self.steps[source]["kind"] == Kind.EMBED or not is_whole:
             raise NotImplementedError
-        scale, zero = quantise_inputs(*self.ranges[weight])
+        scale, zero = quantise_inputs(self.ranges[weight])
         # The step that made the states runs again, to write bytes. Its first run is dropped unless another reads it.
         self.steps.append(self.steps[source] | {"quantiser": np.array([1 / scale, zero], np.float32)})
         source = len(self.steps) - 1
@@ -94,6 +96,10 @@ class _Recorder(Watcher):
         fields = {"scales": scales * scale, "offsets": offsets}
         if is_last:
             return self._step(Kind.SCORE, states, source, outputs=0, matrix=matrix.T, **fields)
+        if self.ranges[weight].zeros > SPARSE and not zero and len(matrix) % STRIP == len(weight) % STRIP == 0:
+            strips = matrix.reshape(len(matrix), -1, STRIP // 32, 4, 2, 4).transpose(1, 0, 2, 4, 3, 5)
+            lists = self._step(Kind.LIST, states, source).step
+            return self._step(Kind.SPARSE, states, lists, outputs=len(weight), matrix=strips, **fields)
         panels = matrix.reshape(-1, 4, len(weight) // PANEL, PANEL).transpose(2, 0, 3, 1)
         return self._step(Kind.PRODUCT, states, source, outputs=len(weight), matrix=panels, **fields)
 

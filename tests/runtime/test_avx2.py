@@ -15,7 +15,7 @@ from safetensors.numpy import save
 from nat_ctc import Translator
 from nat_ctc.exporting.graph import to_onnx
 from nat_ctc.exporting.program import to_program
-from nat_ctc.exporting.quantising import calibrate, quantise_weight
+from nat_ctc.exporting.quantising import Range, calibrate, quantise_weight
 from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
 from nat_ctc.runtime.avx2 import loading
 from nat_ctc.runtime.avx2.program import Program
@@ -27,12 +27,16 @@ from nat_ctc.text.lines import read_lines
 needs_avx2 = pytest.mark.skipif(not llvm.get_host_cpu_features().get("avx2"), reason="no AVX2")
 V = 70
 SHAPE = {"width": 32, "inner": 48, "heads": 2, "encoder_layers": 1, "decoder_layers": 1, "upsampling": 2}
+SPARSE = {"width": 64, "inner": 192, "shift": 1.2}
 
 
-def calibrated(**shape):
+def calibrated(shift=0, **shape):
     model = CtcTranslator(TranslatorConfig(symbols=V, **SHAPE | shape)).eval().requires_grad_(False)
     for parameter in model.parameters():  # so that no norm or bias is the identity
         parameter += 0.1 * torch.randn_like(parameter)
+    for layer in (*model.encoder, *model.decoder):  # the greater the shift, the more of its rectifiers are off
+        layer.feed_forward.norm.bias += 1
+        layer.feed_forward.expand.weight -= layer.feed_forward.expand.weight.mean(1, True) + shift / model.config.width
     return model, calibrate(model, torch.randint(V, (8, 20)).tolist())
 
 
@@ -56,6 +60,7 @@ def test_no_sum_of_16_bits_can_overflow(depth, kind, seed):
     }[kind]
     weights, scales, _ = quantise_weight(matrix)
     assert np.all(np.abs(weights * scales - matrix) <= 0.501 * scales)
+    assert 255 * 2 * np.abs(weights.astype(int)).max() < 2**15
     for members in ([k for k in range(depth) if (k // 16, k % 4 // 2) == (g, h)] for g in range(5) for h in (0, 1)):
         for sign in (1, -1):
             assert 255 * (sign * weights[members].astype(int)).clip(min=0).sum(0).max() < 2**15
@@ -69,12 +74,15 @@ def test_no_sum_of_16_bits_can_overflow(depth, kind, seed):
         {"decoder_layers": 0, "upsampling": 3},
         {"width": 48, "heads": 6, "upsampling": 1, "frame_positions": False},
         {"heads": 1, "intermediate_layers": (0,)},
+        SPARSE,
+        SPARSE | {"width": 128, "inner": 64, "shift": 4},
     ],
 )
 def test_the_kernels_agree_with_onnx_runtime_alone_in_a_batch_and_on_threads(shape):
     model, ranges = calibrated(**shape)
     graph, ours = Graph(to_onnx(model, ranges, True).SerializeToString(), 1), program(to_program(model, ranges), 3)
     shares = []
+    assert (Kind.SPARSE in to_program(model, ranges)["steps"][:, 0]) == ("shift" in shape)
     for size, length, listed in [(1, 3, 16), (5, 8, V), (2, 33, 1), (3, 65, 32), (2, LONGEST, V)]:
         tokens, symbols = batch(size, length, listed)
         logits, expected = ours(tokens, symbols, False), graph(tokens, symbols, False)
@@ -91,12 +99,22 @@ def test_the_largest_products_are_exact():
     signs = torch.tensor([1.0, -1.0]).repeat(V // 2)
     model.embedding.weight[:] = signs[:, None]
     model.output_norm.weight[:], model.output_norm.bias[:] = 0, 1  # every input is the byte 255
-    ranges[model.embedding.weight] = 0.0, 1.0
+    ranges[model.embedding.weight] = Range(0, 1, 0)
     weights, scales, _ = quantise_weight(model.embedding.weight.numpy().T)
     tokens, symbols = batch(1, 4)
     expected = (weights.sum(0) * scales)[symbols]
     assert np.allclose(program(to_program(model, ranges))(tokens, symbols, False), expected)
     assert np.allclose(Graph(to_onnx(model, ranges, True).SerializeToString(), 1)(tokens, symbols, False), expected)
+
+
+@needs_avx2
+@pytest.mark.parametrize("bias", [-99, 0, 99])
+def test_skipping_zeros_changes_nothing_even_if_all_or_none_are(monkeypatch, bias):
+    model, ranges = calibrated(**SPARSE)
+    model.encoder[0].feed_forward.expand.weight += bias / model.config.width / 10
+    sparse, (tokens, symbols) = program(to_program(model, ranges)), batch(3, 11)
+    monkeypatch.setattr("nat_ctc.exporting.program.SPARSE", 1)
+    assert np.array_equal(sparse(tokens, symbols, False), program(to_program(model, ranges))(tokens, symbols, False))
 
 
 @needs_avx2
@@ -125,10 +143,12 @@ def test_other_shapes_are_left_to_onnx_runtime(shape):
         (Kind.PRODUCT, "matrix", 10**6),
         (Kind.PRODUCT, "kind", 99),
         (Kind.SCORE, "kind", Kind.ADD),
+        (Kind.LIST, "kind", Kind.NORM),
+        (Kind.SPARSE, "source", 9),
     ],
 )
 def test_steps_that_would_leave_their_memory_are_refused(kind, field, value):
-    tensors = to_program(*calibrated())
+    tensors = to_program(*calibrated(**SPARSE))
     tensors["steps"][tensors["steps"][:, 0] == kind, STEP.names.index(field)] = value
     with pytest.raises(ValueError, match=r"avx2\.safetensors is damaged"):
         Program(None, save(tensors), V, 1)

@@ -12,6 +12,7 @@ from nat_ctc.runtime.avx2.steps import ALIGNMENT, PANEL, SLOTS, STEP, Kind, are_
 from nat_ctc.runtime.stored import PROGRAM
 
 _SPARE_TOKENS = 2  # a tile may read this many rows past the last
+_COUNTERS = 2 * ALIGNMENT  # bytes
 _MOST_THREADS = 8  # on one batch: each takes a while to start, and all wait for each other at every step
 
 
@@ -24,9 +25,11 @@ class Job(NamedTuple):
     symbols: int  # (B, N)
     logits: int  # (B, T, N)
     slots: int
-    counters: int  # of the parts that were taken and, `ALIGNMENT` bytes on, of those that are finished
+    own: int  # each thread's own memory
+    counters: int  # for each part, in how many steps it has been taken; then how many parts are finished
     step_count: int
     vocabulary: int
+    own_bytes: int
     slot_bytes: int
     batch: int
     length: int
@@ -60,11 +63,11 @@ class Program:
         self._run, self._threads = kernels, min(threads, _MOST_THREADS)
         self._steps, (self._constants, address) = steps, _aligned(constants.nbytes)
         self._constants[:] = constants
-        self._addresses, self._sizes = (steps.ctypes.data, address), (len(steps), vocabulary)
+        self._addresses = steps.ctypes.data, address
         self._slots = 1 + int(max(steps[slot].max() for slot in SLOTS))
         self._token_bytes = 4 * int((steps.rate * np.maximum(steps.inputs, steps.outputs)).max())
         self._own_bytes = ALIGNMENT * (1 + int(max(map(_own_bytes, steps))) // ALIGNMENT)
-        self._rate = int(steps[-1].rate)
+        self._sizes, self._rate = (len(steps), vocabulary, self._own_bytes), int(steps[-1].rate)
 
     def __call__(self, tokens: np.ndarray, symbols: np.ndarray, alone: bool) -> np.ndarray:
         (batch, length), wanted, threads = tokens.shape, symbols.shape[1], self._threads if alone else 1
@@ -73,15 +76,16 @@ class Program:
         tokens, symbols = np.ascontiguousarray(tokens, np.int32), np.ascontiguousarray(symbols, np.int32)
         logits = np.empty((batch, length * self._rate, symbols.shape[1]), np.float32)
         slot_bytes = (batch * length + _SPARE_TOKENS) * self._token_bytes
-        before_slots = 2 * ALIGNMENT + threads * self._own_bytes
+        before_slots = _COUNTERS + threads * self._own_bytes
         memory, start = _aligned(before_slots + self._slots * slot_bytes)
         memory[:before_slots] = 0
-        addresses = tokens.ctypes.data, symbols.ctypes.data, logits.ctypes.data, start + before_slots, start
+        arrays = tokens.ctypes.data, symbols.ctypes.data, logits.ctypes.data
+        scratch = start + before_slots, start + _COUNTERS, start
         sizes = slot_bytes, batch, length, symbols.shape[1], threads
-        job = np.array(Job(*self._addresses, *addresses, *self._sizes, *sizes))
+        job = np.array(Job(*self._addresses, *arrays, *scratch, *self._sizes, *sizes))
 
         def work(number: int, *_: np.ndarray) -> None:
-            self._run(job.ctypes.data, start + 2 * ALIGNMENT + number * self._own_bytes)
+            self._run(job.ctypes.data, number)
 
         # No one waits for a helper that comes too late, so each holds on to the arrays.
         for number in range(1, threads):

@@ -9,6 +9,7 @@ from nat_ctc.runtime.engine import LONGEST
 
 GROUP = 16  # inputs whose products are added up in 16 bits
 PANEL = 16  # outputs whose weights lie together, as (inputs / 4, PANEL, 4)
+STRIP = 64  # outputs whose weights lie together for sparse inputs, as (inputs, STRIP); and inputs listed at a time
 ALIGNMENT = 64
 _MOST = 1 << 16  # of any size or slot
 
@@ -23,6 +24,8 @@ class Kind(IntEnum):
     ATTEND = 4  # self-attention with `count` heads; `offsets` holds each one's bias by distance
     PRODUCT = 5  # bytes times the panels of `matrix`, then each output's scale and offset
     SCORE = 6  # the logits: the same, with the rows of `matrix` that each sentence lists
+    LIST = 7  # for each row of bytes, those that are not 0, and their places
+    SPARSE = 8  # as PRODUCT, from such lists and the strips of `matrix`
 
 
 # For each token, a step turns `rate` rows of `inputs` into as many rows of `outputs`.
@@ -40,6 +43,10 @@ def bias_reach(rate: int) -> int:
 
 def are_sound(steps: np.ndarray, size: int, vocabulary: int) -> bool:
     """Whether the kernels, which check nothing, can run these `steps` within `size` bytes of constants."""
+    for before, step in zip(np.roll(steps, 1), steps, strict=True):
+        follows = (before.rate, before.outputs, before.out) == (step.rate, step.inputs, step.source)
+        if step.kind == Kind.SPARSE and (before.kind != Kind.LIST or not follows or step.out == step.source):
+            return False  # it would take other data for places
     return all(_is_sound(step, size, vocabulary, steps[-1].rate) for step in steps) and steps[-1].kind == Kind.SCORE
 
 
@@ -56,6 +63,8 @@ def _is_sound(step: Any, size: int, vocabulary: int, last_rate: int) -> bool:
         Kind.NORM: (is_even, 0, outputs, outputs + 1),
         Kind.ATTEND: (inputs == 3 * outputs and has_heads, 0, 0, 2 * count * bias_reach(rate)),
         Kind.PRODUCT: (True, inputs * outputs, outputs, outputs),
+        Kind.LIST: (is_even and inputs % STRIP == 0 < inputs, 0, 0, 0),
+        Kind.SPARSE: (inputs % STRIP == outputs % STRIP == 0 < inputs, inputs * outputs, outputs, outputs),
         Kind.SCORE: (rate == last_rate, vocabulary * inputs, vocabulary, vocabulary),
     }.get(step.kind, (False, 0, 0, 0))
     extents = zip(CONSTANTS, (matrix, 4 * scales, 4 * offsets, 8), strict=True)
