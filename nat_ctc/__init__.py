@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nat_ctc.ctc.loss import ctc_loss, linear_ctc_loss
     from nat_ctc.runtime.translator import Translator
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["Translator", "ctc_loss", "frame_posteriors", "linear_ctc_loss", "path_entropy", "viterbi_alignment"]
 
 _HOMES = {

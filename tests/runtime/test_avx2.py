@@ -1,7 +1,7 @@
-import os
-import subprocess
+import copy
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -156,35 +156,39 @@ def test_steps_that_would_leave_their_memory_are_refused(kind, field, value):
 
 @needs_avx2
 def test_both_engines_translate_alike(exported, data, monkeypatch):
-    sources, found = list(read_lines(data / "text" / "test.en")), {}
+    sources, found = list(read_lines(data / "text" / "test.en")), []
+    monkeypatch.setattr(loading, "is_fastest", lambda: True)
     for network in (Program, Graph):
-        monkeypatch.setattr(loading, "is_fastest", lambda network=network: network is Program)
         translator = Translator(exported)
         assert isinstance(translator._engine._network, network)
-        found[network] = translator.translate(sources)
-    assert corpus_bleu(found[Program], [found[Graph]]).score > 95
+        found.append(translator.translate(sources))
+        monkeypatch.setattr(loading, "load_kernels", lambda: None)
+    assert corpus_bleu(found[0], found[1:]).score > 95
 
 
 @needs_avx2
-def test_a_damaged_cache_is_made_again_and_an_unwritable_one_is_done_without(exported, tmp_path):
-    code = (
-        "import sys, nat_ctc.runtime.avx2.loading as m; m.is_fastest = lambda: True; "
-        "t = __import__('nat_ctc').Translator(sys.argv[1]); t.translate(['A dog.']); print(type(t._engine._network))"
-    )
+def test_a_program_can_be_copied_and_does_without_threads_that_are_refused(monkeypatch):
+    ours, (tokens, symbols) = program(to_program(*calibrated()), 3), batch(2, 9)
+    expected = ours(tokens, symbols, True)
+    monkeypatch.setattr("threading.Thread.start", Mock(side_effect=RuntimeError("can't start new thread")))
+    assert np.array_equal(copy.deepcopy(ours)(tokens, symbols, True), expected)
 
-    def network(cache, **more):
-        environment = os.environ | {"XDG_CACHE_HOME": str(cache), **more}
-        return subprocess.check_output([sys.executable, "-c", code, exported], env=environment, text=True)
 
+@needs_avx2
+def test_a_damaged_cache_is_made_again_and_without_one_onnx_runtime_serves(tmp_path, monkeypatch, caplog):
+    def load(cache, python):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+        monkeypatch.setattr(sys, "executable", python)
+        return loading.load_kernels.__wrapped__()
+
+    python, tensors, (tokens, symbols) = sys.executable, to_program(*calibrated()), batch(2, 9)
+    expected = program(tensors)(tokens, symbols, False)
     (tmp_path / "file").touch()
-    assert "Graph" in network(tmp_path / "file")
-    assert "Graph" in network(tmp_path, PYTHONPATH=str(without_numba(tmp_path)))
+    assert load(tmp_path / "file", python) is None and str(tmp_path / "file") in caplog.text
+    assert load(tmp_path, "true") is None and "true did not compile them" in caplog.text
     [cached] = (tmp_path / "nat-ctc").iterdir()
     cached.write_bytes(b"torn")
-    assert "Program" in network(tmp_path, NUMBA_CPU_NAME="generic", NUMBA_BOUNDSCHECK="1")
-    assert "Program" in network(tmp_path, PYTHONPATH=str(without_numba(tmp_path)))
-
-
-def without_numba(folder):
-    (folder / "numba.py").write_text("raise SystemExit(1)")
-    return folder
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+    for kernels in (load(tmp_path, python), load(tmp_path, "false")):
+        assert np.array_equal(Program(kernels, save(tensors), V, 1)(tokens, symbols, False), expected)

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import logging
 import os
 import platform
 import subprocess
@@ -48,9 +49,11 @@ def _machine_code() -> bytes:
     path.touch()  # fail now, if nothing can be kept
     # In a process of its own, Numba has its default settings, and its memory is given back.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    command = sys.executable, "-m", "nat_ctc.runtime.avx2", path
-    subprocess.run(command, cwd=_HERE.parents[2], env=environment, stdout=subprocess.DEVNULL, check=True)
-    return zlib.decompress(path.read_bytes())
+    command = sys.executable or "python", "-m", "nat_ctc.runtime.avx2", path
+    child = subprocess.run(command, cwd=_HERE.parents[2], env=environment, capture_output=True, errors="replace")
+    with suppress(zlib.error):
+        return zlib.decompress(path.read_bytes())
+    raise ChildProcessError(f"{command[0]} did not compile them. {child.stderr.strip().rpartition(os.linesep)[2]}")
 
 
 @cache
@@ -58,7 +61,8 @@ def load_kernels() -> Kernels | None:
     """`kernels.run`, which releases the GIL; or None where it cannot be compiled and kept."""
     try:
         code = _machine_code()
-    except (OSError, subprocess.CalledProcessError):
+    except OSError as error:
+        logging.getLogger(__name__).warning("Using ONNX Runtime, which is slower here than our kernels: %s", error)
         return None
     linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), this_machine())
     linker.add_object_file(llvm.ObjectFileRef.from_data(code))

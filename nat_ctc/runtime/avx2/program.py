@@ -1,5 +1,6 @@
 """Run a model's steps on a batch."""
 
+from contextlib import suppress
 from threading import Thread
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ def _aligned(size: int) -> tuple[np.ndarray, int]:
 
 
 def _own_bytes(step: np.record) -> int:
-    """The memory that a thread needs for itself."""
+    """At least what `layers.attend` and `products.score` use of their thread's memory, at any length."""
     if step.kind == Kind.ATTEND:
         width = step.outputs // step.count
         return 4 * (3 * width + BLOCK) * (bias_reach(step.rate) + BLOCK)
@@ -53,7 +54,7 @@ def _own_bytes(step: np.record) -> int:
 
 
 class Program:
-    """A `nat_ctc.runtime.cpu.Network`, which gives a batch that is alone so many `threads`."""
+    """A `nat_ctc.runtime.cpu.Network` with a shortlist, which gives a batch that is alone so many `threads`."""
 
     def __init__(self, kernels: Kernels, stored: bytes, vocabulary: int, threads: int) -> None:
         tensors = load(stored)
@@ -61,13 +62,15 @@ class Program:
         if not are_sound(steps, constants.nbytes, vocabulary):
             raise ValueError(f"The model's {PROGRAM} is damaged. Export the model again.")
         self._run, self._threads = kernels, min(threads, _MOST_THREADS)
-        self._steps, (self._constants, address) = steps, _aligned(constants.nbytes)
-        self._constants[:] = constants
-        self._addresses = steps.ctypes.data, address
+        self._steps, self._vocabulary, self._rate = steps, vocabulary, int(steps[-1].rate)
+        self._constants, self._constants_at = _aligned(constants.nbytes)
+        self._constants[:], self._steps_at = constants, steps.ctypes.data
         self._slots = 1 + int(max(steps[slot].max() for slot in SLOTS))
         self._token_bytes = 4 * int((steps.rate * np.maximum(steps.inputs, steps.outputs)).max())
         self._own_bytes = ALIGNMENT * (1 + int(max(map(_own_bytes, steps))) // ALIGNMENT)
-        self._sizes, self._rate = (len(steps), vocabulary, self._own_bytes), int(steps[-1].rate)
+
+    def __deepcopy__(self, _: dict) -> "Program":
+        return self  # it never changes, and a copy would hold the addresses of this one's arrays
 
     def __call__(self, tokens: np.ndarray, symbols: np.ndarray, alone: bool) -> np.ndarray:
         (batch, length), wanted, threads = tokens.shape, symbols.shape[1], self._threads if alone else 1
@@ -79,16 +82,32 @@ class Program:
         before_slots = _COUNTERS + threads * self._own_bytes
         memory, start = _aligned(before_slots + self._slots * slot_bytes)
         memory[:before_slots] = 0
-        arrays = tokens.ctypes.data, symbols.ctypes.data, logits.ctypes.data
-        scratch = start + before_slots, start + _COUNTERS, start
-        sizes = slot_bytes, batch, length, symbols.shape[1], threads
-        job = np.array(Job(*self._addresses, *arrays, *scratch, *self._sizes, *sizes))
+        job = Job(
+            steps=self._steps_at,
+            constants=self._constants_at,
+            tokens=tokens.ctypes.data,
+            symbols=symbols.ctypes.data,
+            logits=logits.ctypes.data,
+            counters=start,
+            own=start + _COUNTERS,
+            slots=start + before_slots,
+            step_count=len(self._steps),
+            vocabulary=self._vocabulary,
+            own_bytes=self._own_bytes,
+            slot_bytes=slot_bytes,
+            batch=batch,
+            length=length,
+            listed=symbols.shape[1],
+            parts=threads,
+        )
+        fields = np.array(job)
 
         def work(number: int, *_: np.ndarray) -> None:
-            self._run(job.ctypes.data, number)
+            self._run(fields.ctypes.data, number)
 
         # No one waits for a helper that comes too late, so each holds on to the arrays.
-        for number in range(1, threads):
-            Thread(target=work, args=(number, memory, tokens, symbols, logits)).start()
+        with suppress(RuntimeError):  # nor for one that the system refuses
+            for number in range(1, threads):
+                Thread(target=work, args=(number, memory, tokens, symbols, logits)).start()
         work(0)
         return logits[..., :wanted]

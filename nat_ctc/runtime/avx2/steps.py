@@ -9,7 +9,7 @@ from nat_ctc.runtime.engine import LONGEST
 
 GROUP = 16  # inputs whose products are added up in 16 bits
 PANEL = 16  # outputs whose weights lie together, as (inputs / 4, PANEL, 4)
-STRIP = 64  # outputs whose weights lie together for sparse inputs, as (inputs, STRIP); and inputs listed at a time
+STRIP = 64  # outputs whose weights lie together for sparse inputs, as (inputs, STRIP)
 ALIGNMENT = 64
 _MOST = 1 << 16  # of any size or slot
 
