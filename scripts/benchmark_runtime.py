@@ -207,7 +207,7 @@ def plot(points: list[tuple[str, float, float]], path: Path) -> None:
     )
     axes.margins(0.1, 0.5)
     axes.set_xlim(left=0)
-    axes.legend(loc="lower left")
+    axes.legend(loc="lower right")
     axes.grid(alpha=0.3)
     figure.savefig(path, dpi=110)
 
