@@ -174,6 +174,11 @@ def test_a_program_can_be_copied_and_does_without_threads_that_are_refused(monke
     assert np.array_equal(copy.deepcopy(ours)(tokens, symbols, True), expected)
 
 
+def test_a_user_without_a_home_gets_onnx_runtime(monkeypatch, caplog):
+    monkeypatch.setattr(loading, "user_cache_path", Mock(side_effect=RuntimeError("no home directory")))
+    assert loading.load_kernels.__wrapped__() is None and "no home directory" in caplog.text
+
+
 @needs_avx2
 def test_a_damaged_cache_is_made_again_and_without_one_onnx_runtime_serves(tmp_path, monkeypatch, caplog):
     def load(cache, python):

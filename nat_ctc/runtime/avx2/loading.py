@@ -61,7 +61,7 @@ def load_kernels() -> Kernels | None:
     """`kernels.run`, which releases the GIL; or None where it cannot be compiled and kept."""
     try:
         code = _machine_code()
-    except OSError as error:
+    except (OSError, RuntimeError) as error:  # the latter, for a user without a home
         logging.getLogger(__name__).warning("Using ONNX Runtime, which is slower here than our kernels: %s", error)
         return None
     linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), this_machine())
