@@ -5,12 +5,10 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from nat_ctc.machine import cores
 
-T = TypeVar("T")
-R = TypeVar("R")
 _WORTH_A_POOL = 32  # items
 _work: list[Any] = []  # in a worker, its function
 
@@ -25,7 +23,7 @@ def _call(item: Any) -> Any:
     return _work[0](item)
 
 
-def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map(function, items)`. Each worker has its own copy of `function`, with any state that it keeps."""
     stream = iter(items)
     first = list(islice(stream, _WORTH_A_POOL))

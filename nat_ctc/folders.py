@@ -19,9 +19,9 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     try:
         manifest = json.loads(path.read_bytes())
         found, version = manifest["kind"], int(manifest["format"])
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise ValueError(f"{folder} is not a {kind} folder made by nat-ctc: it has no {MANIFEST}.") from None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise ValueError(f"{path} is damaged. Restore it, or make the folder again.") from None
     if found != kind:
         raise ValueError(f"{folder} is a {found} folder, not a {kind} folder.")

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 # Paths and sentences are shown as they are: never read as markup, never wrapped.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-T = TypeVar("T")
 _LOGGED_STEPS = 20
 
 
@@ -30,7 +28,7 @@ def progress(total: int, unit: str) -> Iterator[Callable[[int, str], None]]:
         yield update
 
 
-def track(items: Iterable[T], total: int, unit: str) -> Iterator[T]:
+def track[T](items: Iterable[T], total: int, unit: str) -> Iterator[T]:
     """`items`, with their progress shown."""
     with progress(total, unit) as update:
         for done, item in enumerate(items, 1):

@@ -60,7 +60,7 @@ class Texts(NamedTuple):
     references: list[str]
 
     @classmethod
-    def of(cls, tuning: str, timing: str, out: Path, sizes: tuple[int, int, int, int]) -> "Texts":
+    def of(cls, tuning: str, timing: str, out: Path, sizes: tuple[int, int, int, int]) -> Texts:
         """Even samples of about these `sizes`, from the files with these prefixes."""
         out.mkdir(exist_ok=True)
 

@@ -4,33 +4,48 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=${NAT_CTC_VENV:-$root/.venv}
+version=$(tr -d '[:space:]' <"$root/.python-version")
 
-install_torch() {
-    if [ "$(uname)" = Darwin ] || nvidia-smi >/dev/null 2>&1; then
-        pip install torch
+has_version() {
+    [ "$("$1" -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null)" = "$version" ]
+}
+
+# Prints the path of an interpreter of that version.
+find_python() {
+    local candidate
+    if [ -n "${PYTHON:-}" ]; then
+        has_version "$PYTHON" && echo "$PYTHON"
         return
     fi
-    # Without a GPU, take a CPU build if there is one: the default brings gigabytes of CUDA libraries.
-    local cpu_build
-    cpu_build=$(pip index versions torch 2>/dev/null | grep -Eo '[0-9.]+\+cpu' | sed -n 1p) || true
-    if [ -n "$cpu_build" ]; then
-        pip install "torch==$cpu_build"
-    else
-        pip install --retries 1 --index-url https://download.pytorch.org/whl/cpu torch || pip install torch
-    fi
+    while read -r candidate; do
+        has_version "$candidate" && echo "$candidate" && return
+    done < <(type -ap "python$version" python3 python)
+    command -v uv >/dev/null && uv python install --quiet --no-bin "$version" >&2 && uv python find --system "$version"
 }
 
 install() {
-    pip install --upgrade pip setuptools wheel cython numpy
-    pip show --quiet torch 2>/dev/null || install_torch
-    # fairseq compiles for a few minutes where it has no wheel. An isolated build would fetch a second
-    # torch, and with CUDA_HOME set it would look for CUDA sources that its package lacks.
-    env -u CUDA_HOME pip install --no-build-isolation --editable "$root[test,lint]"
+    python -m pip install --quiet --upgrade uv
+    local index
+    if index=${PIP_INDEX_URL:-$(python -m pip config get global.index-url 2>/dev/null)}; then
+        local -x UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$index}  # uv does not read pip's settings
+    fi
+    # uv picks the build of torch for this machine: without a GPU, that saves gigabytes of CUDA libraries.
+    local torch
+    torch=$(grep -Eo '\btorch>=[0-9.]+' "$root/setup.cfg")
+    UV_HTTP_RETRIES=0 uv pip install --quiet --torch-backend auto "$torch" torchaudio 2>/dev/null || uv pip install "$torch"
+    uv pip install "setuptools>=84" wheel cython numpy
+    # fairseq compiles for a few minutes. An isolated build would fetch a second torch, and with
+    # CUDA_HOME set it would look for CUDA sources that its package lacks.
+    env -u CUDA_HOME uv pip install --no-build-isolation-package fairseq-fixed --editable "$root[test,lint]"
 }
 
-if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
-    "${PYTHON:-python3}" -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Set PYTHON to Python 3.11 or newer.")'
-    "${PYTHON:-python3}" -m venv "$venv"
+if ! has_version "$venv/bin/python" || ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+    if ! python=$(find_python); then
+        echo "nat-ctc needs Python $version: install it or uv (pip install uv), and unset PYTHON or point it there." >&2
+        exit 1
+    fi
+    # Only a virtual environment is emptied, never another folder.
+    "$python" -m venv $([ -f "$venv/pyvenv.cfg" ] && echo --clear) "$venv"
 fi
 # shellcheck disable=SC1091
 source "$venv/bin/activate"

@@ -20,7 +20,7 @@ def locale_of(label: str) -> Locale | None:
     """The language whose code `label` begins with, if there is one."""
     try:
         return Locale.parse(_parts(label)[0])
-    except (UnknownLocaleError, ValueError, IndexError):
+    except UnknownLocaleError, ValueError, IndexError:
         return None
 
 

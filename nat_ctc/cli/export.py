@@ -1,6 +1,6 @@
 """`nat-ctc export`."""
 
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from typer import Argument, Option
 from nat_ctc.cli.options import Data
 
 
-class Precision(str, Enum):
+class Precision(StrEnum):
     int8 = "int8"
     fp32 = "fp32"
 

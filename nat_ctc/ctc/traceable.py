@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def traceable(shapes: Callable[..., Any]) -> Callable[[F], F]:
+def traceable[F: Callable[..., Any]](shapes: Callable[..., Any]) -> Callable[[F], F]:
     """Register a custom operator, whose empty outputs `shapes` makes from the same arguments.
 
     Eager calls skip the dispatcher, which would cost as much as the loss of a short sentence.

@@ -1,7 +1,7 @@
 """The fairseq adapters. Importing this package registers them.
 
-fairseq reads the annotations of config dataclasses at run time: they need `Optional[X]`, and no
-`from __future__ import annotations`. A bool must default to False, or its flag would switch it off.
+fairseq reads the annotations of config dataclasses at run time: they must not be strings, as
+`from __future__ import annotations` makes them. A bool must default to False, or its flag would switch it off.
 """
 
 import logging

@@ -1,7 +1,7 @@
 """The flags of the `nat_translation` task."""
 
 from dataclasses import dataclass, field
-from typing import Any, Optional
+from typing import Any
 
 from fairseq.dataclass import ChoiceEnum
 from fairseq.tasks.translation import TranslationConfig
@@ -26,14 +26,14 @@ class NatTranslationConfig(TranslationConfig):
         default=False,
         metadata={"help": "let the model read numbers, addresses and unseen scripts, and risk losing them"},
     )
-    arpa: Optional[str] = _optional("decoding: an n-gram model over the subwords, from nat-ctc lm or KenLM")
-    arpa_weight: Optional[float] = _optional("decoding: its weight; nat-ctc tune finds the best (default: 0.3)")
-    length_bonus: Optional[float] = _optional("decoding with --arpa or --graph: nats for each token (default: 1)")
-    graph: Optional[str] = _optional("decoding: hold the output to this OpenFst graph or word list")
-    rescore_with: Optional[str] = _optional("decoding: let this teacher's checkpoint rescore the whole beam")
-    rescore_weight: Optional[float] = _optional("decoding: the teacher's share of the score (default: 0.75)")
-    fertility_rule: Optional[Rule] = _optional("decoding: how to choose fertilities (default: argmax)")
-    checkpoint_paths: Optional[str] = II("common_eval.path")
+    arpa: str | None = _optional("decoding: an n-gram model over the subwords, from nat-ctc lm or KenLM")
+    arpa_weight: float | None = _optional("decoding: its weight; nat-ctc tune finds the best (default: 0.3)")
+    length_bonus: float | None = _optional("decoding with --arpa or --graph: nats for each token (default: 1)")
+    graph: str | None = _optional("decoding: hold the output to this OpenFst graph or word list")
+    rescore_with: str | None = _optional("decoding: let this teacher's checkpoint rescore the whole beam")
+    rescore_weight: float | None = _optional("decoding: the teacher's share of the score (default: 0.75)")
+    fertility_rule: Rule | None = _optional("decoding: how to choose fertilities (default: argmax)")
+    checkpoint_paths: str | None = II("common_eval.path")
     bf16: bool = II("common.bf16")
     best_checkpoint_metric: str = II("checkpoint.best_checkpoint_metric")
     maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")

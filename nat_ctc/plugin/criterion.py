@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Optional
+from typing import Any
 
 import torch
 from fairseq.criterions import FairseqCriterion, register_criterion
@@ -67,7 +67,7 @@ class TokenCriterion(FairseqCriterion):
 @dataclass
 class NatCtcCriterionConfig(TokenCriterionConfig):
     entropy_weight: float = _flag(0.0, "EnCTC: reward this much of the entropy of each pair's alignments")
-    spacing: Optional[float] = _flag(None, "EsCTC: keep paths whose segments are at most this many times the mean")
+    spacing: float | None = _flag(None, "EsCTC: keep paths whose segments are at most this many times the mean")
     label_prior: float = _flag(0.0, "divide each posterior by its running mean raised to this power")
     consistency_weight: float = _flag(0.0, "CR-CTC: weight of the divergence between two noised views of a source")
     consistency_masking: float = _flag(0.05, "CR-CTC: share of source tokens that each view masks")

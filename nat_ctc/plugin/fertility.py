@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
 import numpy as np
 from fairseq.criterions import register_criterion
@@ -101,7 +101,7 @@ def load_origins(cfg: Any, split: str, pairs: LanguagePairDataset) -> MMapIndexe
 @dataclass
 class NatFertilityCriterionConfig(TokenCriterionConfig):
     label_smoothing: float = field(default=0.1, metadata={"help": "share of each token's mass spread evenly"})
-    teacher: Optional[str] = field(default=None, metadata={"help": "fine-tune against this teacher's checkpoint"})
+    teacher: str | None = field(default=None, metadata={"help": "fine-tune against this teacher's checkpoint"})
     teacher_weight: float = field(default=0.25, metadata={"help": "share of the loss for the teacher's two terms"})
 
 

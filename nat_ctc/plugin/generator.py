@@ -112,6 +112,6 @@ class Generator:
             theirs = total / (len(option.tokens) + 1) ** self.search.length_penalty
             return option._replace(score=option.score + self.teacher_weight * (theirs - option.score))
 
-        scored = map(mixed, flat, totals)
+        scored = map(mixed, flat, totals, strict=False)
         ranked = (sorted(islice(scored, len(options)), key=lambda option: -option.score) for options in found)
         return [options[: self.search.nbest] for options in ranked]

@@ -67,7 +67,7 @@ class NatCtcModel(BaseFairseqModel):
         flag("--blank-penalty", type=float, help="nats off each blank when decoding, against short translations")
 
     @classmethod
-    def build_model(cls, args: Namespace, task: Any) -> "NatCtcModel":
+    def build_model(cls, args: Namespace, task: Any) -> NatCtcModel:
         if not hasattr(task, "fit_upsampling"):
             raise ValueError(f"A {args.arch} model needs its own task. Add --task nat_translation.")
         if getattr(args, "criterion", cls.criteria[0]) not in cls.criteria:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from sacrebleu import BLEU
@@ -18,14 +18,13 @@ from nat_ctc.search.fusion import ARPA_WEIGHT, LENGTH_BONUS
 from nat_ctc.text.scores import tokenizer_for
 from nat_ctc_data_prep.corpus import read_pairs
 
-P = TypeVar("P")
 _WEIGHT_STEP, _BONUS_STEP = 0.1, 0.5
 # A heavier model makes every token cost more, so the best bonus rises with it.
 _MOVES = (0, 1), (1, 1), (1, 0), (0, -1), (-1, -1), (-1, 0)
 _PENALTY_STEPS = -0.25, 0.25, -0.5, 0.5
 
 
-def climb(merit: Callable[[P], float], start: P, neighbours: Callable[[P], Iterable[P]]) -> tuple[P, float]:
+def climb[P](merit: Callable[[P], float], start: P, neighbours: Callable[[P], Iterable[P]]) -> tuple[P, float]:
     """A point that no neighbour beats, and its merit."""
     merit, best, last = cache(merit), start, None
     while best != last:

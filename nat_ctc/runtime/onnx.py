@@ -1,9 +1,16 @@
 """The model in ONNX Runtime."""
 
+import os
 from functools import cached_property
 
 import numpy as np
+
+# By default, ONNX Runtime stores a device id and sends events to Microsoft. It reads this when it is first imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import onnxruntime
+
+onnxruntime.disable_telemetry_events()  # for a program that had imported it already
 
 
 class Graph:

@@ -43,7 +43,7 @@ def _parse(path: Path, subwords: Subwords) -> list[Ngrams]:
                     f"{path}, line {number}: {error} is not one of the translator's subwords. "
                     "The language model must be over those: build it with nat-ctc lm."
                 ) from None
-            except (ValueError, IndexError):
+            except ValueError, IndexError:
                 raise ValueError(f"{path}, line {number}: not an ARPA entry of order {len(orders)}.") from None
         elif found := re.fullmatch(r"ngram\s+\d+\s*=\s*(\d+)", line):
             counts.append(int(found[1]))

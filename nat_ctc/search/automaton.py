@@ -29,7 +29,7 @@ class Automaton(NamedTuple):
     @classmethod
     def of(
         cls, start: int, arcs: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray], finals: np.ndarray
-    ) -> "Automaton":
+    ) -> Automaton:
         """From the arcs' origins, labels, weights and targets, in any order. It has no fallbacks."""
         origins, labels, weights, targets = arcs
         order, states = np.lexsort((labels, origins)), len(finals)

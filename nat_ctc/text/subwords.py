@@ -34,7 +34,7 @@ class Subwords:
         self.lettered = {symbol for symbol, text in enumerate(self.spellings) if any(map(str.isalpha, text))}
 
     @classmethod
-    def load(cls, folder: Path) -> "Subwords":
+    def load(cls, folder: Path) -> Subwords:
         """The model of a data folder."""
         try:
             return cls((folder / FILE_NAME).read_bytes())
@@ -42,7 +42,7 @@ class Subwords:
             raise ValueError(f"{folder / FILE_NAME} is damaged. Restore it, or prepare the data again.") from None
 
     @classmethod
-    def train(cls, lines: Iterable[str], size: int) -> "Subwords":
+    def train(cls, lines: Iterable[str], size: int) -> Subwords:
         """Learn at most `size` pieces by byte-pair encoding. No piece holds white space."""
         words, counts = Counter(chain.from_iterable(map(str.split, lines))), Counter[str]()
         for word, count in words.items():

@@ -72,7 +72,12 @@ class Verbatim:
         self._characters = set("".join(pieces))
         # A stray letter in the corpus gets a piece, but only a script in real use gets longer ones.
         self._scripts = set(map(_script, set("".join(piece for piece in pieces if len(piece) > 1))))
-        self._shadow = cache(self._classify)
+        self._shadows: dict[str, str] = {}
+
+    def _shadow(self, character: str) -> str:
+        if character not in self._shadows:
+            self._shadows[character] = self._classify(character)
+        return self._shadows[character]
 
     def _classify(self, character: str) -> str:
         category, has_piece = unicodedata.category(character), character in self._characters

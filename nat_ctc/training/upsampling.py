@@ -16,7 +16,7 @@ class Survey(NamedTuple):
     repeats: np.ndarray
 
     @classmethod
-    def of(cls, positions: np.ndarray, targets: Iterable[np.ndarray]) -> "Survey":
+    def of(cls, positions: np.ndarray, targets: Iterable[np.ndarray]) -> Survey:
         counts = np.array([(len(target), np.count_nonzero(target[1:] == target[:-1])) for target in targets])
         return cls(positions, counts[:, 0], counts[:, 1])
 

@@ -69,7 +69,7 @@ class Program:
         self._token_bytes = 4 * int((steps.rate * np.maximum(steps.inputs, steps.outputs)).max())
         self._own_bytes = ALIGNMENT * (1 + int(max(map(_own_bytes, steps))) // ALIGNMENT)
 
-    def __deepcopy__(self, _: dict) -> "Program":
+    def __deepcopy__(self, _: dict) -> Program:
         return self  # it never changes, and a copy would hold the addresses of this one's arrays
 
     def __call__(self, tokens: np.ndarray, symbols: np.ndarray, alone: bool) -> np.ndarray:
