@@ -1,5 +1,7 @@
 """Text with inline markup, as documents hand it to a translator and get it back."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -25,3 +27,88 @@ class Tag:
 # Plain text and tags, in order. OPEN and CLOSE tags are balanced. A translation holds the same `Tag` objects, each
 # once and with the same nesting.
 type Marked = list[str | Tag]
+
+# HTML's elements, by what they mean for a sentence. Any other name is an inline element, as in XML.
+BLOCKS = frozenset(
+    "address article aside blockquote body br caption dd details dialog div dl dt fieldset figcaption figure footer "
+    "form h1 h2 h3 h4 h5 h6 head header hr html legend li main nav ol optgroup option p pre section summary table "
+    "tbody td tfoot th thead title tr ul".split()
+)
+UNTRANSLATED = frozenset({"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "tt", "var"})
+_STYLES = frozenset({"a", "b", "em", "font", "i", "mark", "s", "small", "span", "strong", "sub", "sup", "u", "wbr"})
+_BOOLEAN_ATTRIBUTES = "checked|controls|disabled|download|hidden|multiple|open|readonly|required|selected"
+_TOKEN = re.compile(
+    rf"""(?P<comment> <!--(?:(?!--).){{0,1000}}+--> | <[!?][A-Za-z][^<>]{{0,300}}+> )
+    | < (?P<end>/)? (?P<name>[A-Za-z][\w:.-]{{0,40}}+)
+      (?: (?:\s++[\w:-]++)*? \s++[\w:-]++\s*+= (?: "[^"<]*+" | '[^'<]*+' | [^<>] )*+
+        | (?:\s++(?:{_BOOLEAN_ATTRIBUTES}))*+ \s*+ /? ) >
+    | (?P<code> `[^`]{{1,300}}+` )
+    | (?P<link> !?\[ (?=[^\[\]]{{1,300}}+\]\() ) | (?P<address> \]\( (?:[^()\s]|\([^()\s]*+\))++ (?:\s"[^"]*+")? \) )
+    | (?P<emphasis> \*{{1,3}} | _{{1,3}} | ~~ )""",
+    re.VERBOSE | re.DOTALL,
+)
+_NOT_FOR_TRANSLATION = re.compile(r"""\stranslate\s*=\s*["']?no\b|\sclass\s*=\s*["'][^"']*\bnotranslate\b""")
+
+
+def _pairs(text: str, tokens: list[re.Match[str]]) -> dict[int, int]:
+    """For each token that opens an element, the index of the one that closes it. Elements never overlap."""
+    pairs, stack, waiting = {}, list[tuple[str, int]](), Counter[str]()
+    for index, token in enumerate(tokens):
+        before, after = text[token.start() - 1 : token.start()] or " ", text[token.end() : token.end() + 1] or " "
+        if token["emphasis"]:
+            name = token[0]
+            opens = not (before.isalnum() or before in "*_/\\" or after.isspace() or after in "*_.,;:)/")
+            closes = not (after.isalnum() or after in "*_" or before.isspace())
+        elif token["name"]:
+            name, opens, closes = token["name"].lower(), not (token["end"] or token[0][-2] == "/"), bool(token["end"])
+        else:
+            name, opens, closes = "[", bool(token["link"]), bool(token["address"])
+        if closes and waiting[name]:
+            other = None
+            while other != name:
+                other, start = stack.pop()
+                waiting[other] -= 1
+            pairs[start] = index
+        elif opens:
+            stack.append((name, index))
+            waiting[name] += 1
+    return pairs
+
+
+def _lone_role(text: str, token: re.Match[str]) -> Role | None:
+    """The role of a token that has no partner, or None if it is text."""
+    if token["comment"] or (token["name"] or "").lower() in _STYLES:
+        return Role.VOID
+    if token["name"]:  # between words, as in "Replace <file> with" or "Click <img src=a.png> to", it is one of them
+        touches = (text[token.start() - 1 : token.start()] + text[token.end() : token.end() + 1]).strip(" .,;:!?()\"'")
+        return Role.VOID if touches else Role.WORD
+    return Role.WORD if token["code"] else None
+
+
+def parse(text: str) -> Marked:
+    """Find HTML, XML and Markdown's inline markup in any text. The strings and the tags' sources join to `text`."""
+    tokens = list(_TOKEN.finditer(text))
+    pairs = _pairs(text, tokens)
+    closing, marked, done = set(pairs.values()), list[str | Tag](), 0
+    for index, token in enumerate(tokens):
+        (start, end), name = token.span(), (token["name"] or "").lower()
+        if start < done:
+            continue
+        role: Role | None
+        if index in pairs and (name in UNTRANSLATED or _NOT_FOR_TRANSLATION.search(token[0])):
+            role, end = Role.BREAK if name in BLOCKS else Role.WORD, tokens[pairs[index]].end()
+        elif name in BLOCKS:
+            role = Role.BREAK
+        elif index in pairs and token["emphasis"] == "__" and text[end : tokens[pairs[index]].start()].islower():
+            role, end = Role.WORD, tokens[pairs[index]].end()  # __init__
+        else:
+            role = Role.OPEN if index in pairs else Role.CLOSE if index in closing else _lone_role(text, token)
+        if role is not None:
+            marked += filter(None, (text[done:start], Tag(role, text[start:end])))
+            done = end
+    return [*marked, text[done:]] if done < len(text) else marked
+
+
+def unparse(marked: Marked) -> str:
+    """The text that `parse` would read as `marked`."""
+    return "".join([item if isinstance(item, str) else item.source for item in marked])
