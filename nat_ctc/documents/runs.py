@@ -1,0 +1,113 @@
+"""Hand a document's runs to a translator. A run is one paragraph, heading, cell, message or cue."""
+
+import re
+from collections.abc import Callable, Iterable
+from itertools import groupby
+
+from nat_ctc.text.markup import Marked, Role, Tag
+
+type TranslateRun = Callable[[Marked], Marked]
+type _Key = tuple[str | Role, ...]
+
+_SPACES = re.compile(r"[ \t\r\n]+")
+# Line breaks, and what XML or UTF-8 cannot hold.
+_UNWRITABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
+
+
+def has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def plain(run: Marked) -> str:
+    """The text without its tags."""
+    return "".join(piece for piece in run if isinstance(piece, str))
+
+
+def written(run: Marked, escape: Callable[[str], str] = str) -> str:
+    """The source of each tag, and the escaped text between them."""
+    return "".join(escape(piece) if isinstance(piece, str) else piece.source for piece in run)
+
+
+def map_text(run: Marked, change: Callable[[str], str]) -> Marked:
+    return [change(piece) if isinstance(piece, str) else piece for piece in run]
+
+
+def merged(pieces: Iterable[str | Tag]) -> Marked:
+    """Join neighbouring strings, and drop empty ones."""
+    run: Marked = []
+    for is_text, group in groupby(filter(None, pieces), lambda piece: isinstance(piece, str)):
+        neighbours = list(group)
+        run += [plain(neighbours)] if is_text else neighbours
+    return run
+
+
+def tag_matches(run: Marked, pattern: str, role: Role) -> Marked:
+    """Turn each match in the text into a tag. `pattern` has no capturing group."""
+    pieces: Marked = []
+    for piece in run:
+        parts = re.split(f"({pattern})", piece) if isinstance(piece, str) else []
+        pieces += [Tag(role, part) if index % 2 else part for index, part in enumerate(parts)] or [piece]
+    return merged(pieces)
+
+
+def _trimmed(run: Marked) -> tuple[Marked, Marked, Marked]:
+    """Split off the space and the tags around the words, so that translation cannot move them."""
+    partners, opened = {}, []
+    for index, piece in enumerate(run):
+        if isinstance(piece, Tag) and piece.role is Role.OPEN:
+            opened.append(index)
+        elif isinstance(piece, Tag) and piece.role is Role.CLOSE:
+            partners[index] = opened.pop()
+            partners[partners[index]] = index
+    words = [
+        at for at, piece in enumerate(run) if (piece.strip() if isinstance(piece, str) else piece.role is Role.WORD)
+    ]
+    reached = [partners.get(index, index) for index in range(words[0], words[-1] + 1)]
+    start, end = min(reached), max(reached) + 1
+    before, middle, after = run[:start], run[start:end], run[end:]
+    if isinstance(first := middle[0], str):
+        middle[0] = first.lstrip()
+        before.append(first.removesuffix(first.lstrip()))
+    if isinstance(last := middle[-1], str):
+        middle[-1] = last.rstrip()
+        after.insert(0, last.removeprefix(last.rstrip()))
+    return before, middle, after
+
+
+def _unwrapped(text: str) -> str:
+    return _SPACES.sub(lambda spaces: " " if spaces[0].strip(" \t") else spaces[0], text)
+
+
+def _key(run: Marked) -> _Key:
+    return tuple(piece if isinstance(piece, str) else piece.role for piece in run)
+
+
+def in_one_batch[T](convert: Callable[[TranslateRun], T], translate: Callable[[list[Marked]], list[Marked]]) -> T:
+    """Let `convert` translate one run at a time, although `translate` is called only once.
+
+    `convert` runs twice: first to collect the distinct runs, then with their translations. A translation holds no line
+    break or control character of its own. A run that translation leaves alone or empties comes back as the same list.
+    """
+    sources: dict[_Key, Marked] = {}
+    translations: dict[_Key, Marked] = {}
+
+    def translate_run(run: Marked) -> Marked:
+        if not has_letters(plain(run)):
+            return run
+        before, middle, after = _trimmed(merged(run))
+        middle = map_text(middle, _unwrapped)
+        key = _key(middle)
+        source = sources.setdefault(key, middle)
+        translation = merged(translations.get(key, source))
+        if translation == source:
+            return run
+        # The translation holds the tags of the first run that had this key.
+        own_tags = dict(zip(source, middle, strict=True))
+        translation = [_UNWRITABLE.sub(" ", p) if isinstance(p, str) else own_tags[p] for p in translation]
+        return merged(before + translation + after) if plain(translation).strip() else run
+
+    unchanged = convert(translate_run)
+    if not sources:
+        return unchanged
+    translations.update(zip(sources, translate([list(run) for run in sources.values()]), strict=True))
+    return convert(translate_run)
