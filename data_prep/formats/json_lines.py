@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nat_ctc.text.lines import raw_lines
-from nat_ctc_data_prep.formats.languages import Pair, is_language, is_reversed, positions
-
-_DECLARING = ("source_lang", "source_language", "src_lang"), ("target_lang", "target_language", "tgt_lang")
+from nat_ctc_data_prep.formats.labels import is_record_reversed, positions
+from nat_ctc_data_prep.formats.languages import Pair
 
 
 def _pair(line: str, languages: Pair) -> Pair:
@@ -28,9 +27,8 @@ def _pair(line: str, languages: Pair) -> Pair:
             raise ValueError(f"its {labels[at]} is not a string.")
         pair.append(text or "")
     "".join(pair).encode()  # an escape can spell half of a surrogate pair
-    declared = [next((texts[key] for key in keys if isinstance(texts.get(key), str)), None) for keys in _DECLARING]
-    by_role = any(declared) and not is_language(labels[positions(labels, languages)[0] or 0], languages[0], languages)
-    return (pair[1], pair[0]) if by_role and is_reversed(declared[0], declared[1], languages) else (pair[0], pair[1])
+    source_label = labels[positions(labels, languages)[0] or 0]
+    return (pair[1], pair[0]) if is_record_reversed(texts, source_label, languages) else (pair[0], pair[1])
 
 
 def read(path: Path, languages: Pair) -> Iterator[Pair]:

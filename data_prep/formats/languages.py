@@ -1,74 +1,134 @@
-"""Tell which of a file's labels, such as en-US, English or source, mean which side of the pair."""
+"""Match the language codes and names in a file with those that the user gave. langcodes applies BCP 47 and CLDR."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
+from enum import IntEnum
 from functools import lru_cache
 
 from babel import Locale, UnknownLocaleError
+from langcodes import Language
 
 Pair = tuple[str, str]
-_ROLES = ("source", "src"), ("target", "tgt", "trg", "translation")
-_FILLERS = "text", "sentence", "segment", "string", "phrase"
+_POSIX_LOCALE = re.compile(r"([a-z0-9_-]+)(?:\.(?:utf|iso|euc|koi|cp|gb|big)[\w-]*)?(?:@(\w+))?")
+_SCRIPT_MODIFIERS = {"latin": "Latn", "latn": "Latn", "cyrillic": "Cyrl", "cyrl": "Cyrl", "devanagari": "Deva"}
+_WINDOWS_CODES = {"zh-chs": "zh-Hans", "zh-cht": "zh-Hant"}
 
 
-def _parts(label: str) -> list[str]:
-    return re.findall(r"[^\W_]+", label.casefold())
+class Match(IntEnum):
+    """How well a label fits a language. The examples are labels for zh_CN."""
+
+    NONE = 0  # zh-TW
+    LANGUAGE = 1  # zh
+    SCRIPT_AND_REGION = 2  # zh-Hans
+    ALIAS = 3  # zho-CN
+    EXACT = 4  # ZH-cn
 
 
-@lru_cache(maxsize=256)
-def locale_of(label: str) -> Locale | None:
-    """The language whose code `label` begins with, if there is one."""
+def words(label: str) -> list[str]:
+    """The lower-case words of a label, without punctuation."""
+    return [word for word in re.split(r"[\s!-/:-@\[-`{-~（）]+", label.casefold()) if word]
+
+
+@lru_cache(maxsize=1024)
+def parse_code(code: str) -> Language | None:
+    """The tag for a BCP 47 code or a POSIX locale, such as sr_RS.UTF-8@latin."""
+    if not (found := _POSIX_LOCALE.fullmatch(code.strip().lower())):
+        return None
+    text, modifier = found[1].replace("_", "-"), found[2] or ""
     try:
-        return Locale.parse(_parts(label)[0])
-    except UnknownLocaleError, ValueError, IndexError:
+        tag = Language.get(_WINDOWS_CODES.get(text, text))
+    except ValueError:
+        return None
+    if not tag.language or not tag.is_valid():
+        return None
+    script = next((script for name, script in _SCRIPT_MODIFIERS.items() if modifier.endswith(name)), None)
+    return tag.update_dict({"script": script}) if script else tag
+
+
+@lru_cache(maxsize=64)
+def _locale(code: str) -> Locale | None:
+    try:
+        return Locale.parse(tag.prefer_macrolanguage().language) if (tag := parse_code(code)) else None
+    except UnknownLocaleError, ValueError:
         return None
 
 
-def is_language(label: str, language: str, speakers: Sequence[str] = ()) -> bool:
-    """en-US, EN, eng, text_en, "English (UK)" and, for German `speakers`, Englisch are en. pt-PT is not pt_BR."""
-    label = re.sub(r"\(.*\)$", "", label).strip()
-    found, (code, *region) = [part for part in _parts(label) if part not in _FILLERS], _parts(language) or [""]
-    if not found or len(found) > 3 or (len(found) > 1 and re.search(r"\w \w|[.!?]", label)):  # "English is easy"
-        return False
-    names = {code}
-    if locale := locale_of(code):
-        readers = filter(None, map(locale_of, ("en", code, *speakers)))
-        names |= {locale.language, *(reader.languages.get(locale.language, code).casefold() for reader in readers)}
-    is_code = len(found[0]) == 3 and getattr(locale_of(found[0]), "language", None) in names
-    agrees = all(ours == theirs for ours, theirs in zip(region, found[1:], strict=False))
-    return (found[0] in names or is_code) and agrees
+def _by_name(names: Mapping[str, str]) -> dict[str, str]:
+    return {" ".join(words(name)): code for code, name in names.items()}
 
 
-@lru_cache(maxsize=256)
-def positions(labels: Sequence[str], languages: Pair) -> tuple[int | None, int | None]:
-    """Where each side is among `labels`: under its exact code, else its language, else its role."""
-    found: list[int | None] = []
-    for language, roles in zip(languages, _ROLES, strict=True):
-        others = [(at, label) for at, label in enumerate(labels) if label.casefold() != "id"]  # seldom Indonesian
-        matches = (
-            [at for at, label in others if _parts(label) == _parts(language)]
-            or [at for at, label in others if is_language(label, language, languages)]
-            or [at for at, label in others if "".join(p for p in _parts(label) if p not in _FILLERS) in roles]
-            or [at for at, label in enumerate(labels) if is_language(label, language)]
-        )
-        if len({labels[at] for at in matches}) > 1:
-            raise ValueError(f"both {labels[matches[0]]} and {labels[matches[-1]]} are {language}. Give the full code.")
-        if len(matches) > 1:
-            raise ValueError(f"{labels[matches[0]]} is there twice. Keep one.")
-        found.append(matches[0] if matches else None)
-    if found[0] is not None and found[0] == found[1]:
-        raise ValueError(f"{labels[found[0]]} could be {languages[0]} or {languages[1]}. Give it its full code.")
-    return found[0], found[1]
+@lru_cache(maxsize=64)
+def _names(readers: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
+    """Codes by their names in English and in the languages `readers`: of languages, and of scripts and regions."""
+    languages: dict[str, str] = {}
+    subtags: dict[str, str] = {}
+    for locale in filter(None, map(_locale, (*readers, "en"))):
+        languages |= _by_name(locale.languages)
+        subtags |= _by_name(locale.scripts) | _by_name(locale.territories)
+    return languages, subtags
+
+
+def parse_label(label: str, readers: tuple[str, ...] = ()) -> Language | None:
+    """The tag for a code, or for a name such as "Chinese (Traditional)" in English or in a language of `readers`."""
+    languages, subtags = _names(readers)
+    if code := languages.get(" ".join(words(label))):
+        return parse_code(code)
+    if tag := parse_code(label):
+        return tag
+    name, *qualifiers = (" ".join(words(part)) for part in re.split(r"[(（,_-]", label))
+    if len(qualifiers) > 2 or re.search(r"[.,!?]", re.sub(r"[(（].*[)）]", "", label)):
+        return None
+    if any(" " in qualifier for qualifier in qualifiers) and not label.rstrip().endswith((")", "）")):
+        return None  # "English - as we know"
+    if not (tag := parse_code(languages.get(name, name))):
+        return None
+    for qualifier in qualifiers:  # one that is neither a script nor a region is a remark, as in en_raw
+        if narrower := parse_code(f"{tag}-{subtags.get(qualifier, qualifier)}"):
+            tag = tag.update_dict({"script": narrower.script, "territory": narrower.territory})
+    return tag
+
+
+def is_common_language(label: str, readers: tuple[str, ...]) -> bool:
+    """Whether CLDR has a locale for it. Most words of three letters, such as "raw", are the code of a rare language."""
+    tag = parse_label(label, readers)
+    return tag is not None and _locale(str(tag)) is not None
+
+
+def _base(tag: Language) -> str | None:
+    """Mandarin counts as zh and Bokmål as no, because files use these codes for each other."""
+    language = tag.prefer_macrolanguage().language
+    return "no" if language == "nb" else language
+
+
+@lru_cache(maxsize=1024)
+def match(label: str, language: str, readers: tuple[str, ...] = ()) -> Match:
+    """A code with neither script nor region, on either side, fits every script and region."""
+    if words(label) == words(language):
+        return Match.EXACT
+    found, wanted = parse_label(label, (language, *readers)), parse_label(language)
+    if found is None or wanted is None or _base(found) != _base(wanted):
+        return Match.NONE
+    if found.variants and wanted.variants and found.variants != wanted.variants:
+        return Match.NONE
+    if found == wanted and parse_code(label):
+        return Match.ALIAS
+    if not all(tag.script or tag.territory for tag in (found, wanted)):
+        return Match.LANGUAGE
+    if found.territory and wanted.territory and found.territory != wanted.territory:
+        return Match.NONE
+    return Match.SCRIPT_AND_REGION if found.maximize().script == wanted.maximize().script else Match.NONE
 
 
 def is_reversed(source: str | None, target: str | None, languages: Pair) -> bool:
     """Whether a file that declares these languages, where it does, runs the other way."""
-    for reverse in (False, True):
-        wanted = languages[::-1] if reverse else languages
-        if all(
-            not label or is_language(label, language) for label, language in zip((source, target), wanted, strict=True)
-        ):
-            return reverse
-    raise ValueError(
-        f"it is {source or '?'} to {target or '?'}, not {languages[0]} to {languages[1]}. Check -s and -t."
-    )
+
+    def fit(wanted: Pair) -> int:
+        matches = [match(label, language) for label, language in zip((source, target), wanted, strict=True) if label]
+        return sum(matches) if all(matches) else -1
+
+    forward, backward = fit(languages), fit((languages[1], languages[0]))
+    if forward < 0 and backward < 0:
+        raise ValueError(
+            f"it is {source or '?'} to {target or '?'}, not {languages[0]} to {languages[1]}. Check -s and -t."
+        )
+    return backward > forward

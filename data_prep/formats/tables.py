@@ -8,10 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 
 from nat_ctc.text.lines import MOST_LINE_BYTES, raw_lines
-from nat_ctc_data_prep.formats.languages import Pair, is_language, locale_of, positions
+from nat_ctc_data_prep.formats.headers import could_be_header
+from nat_ctc_data_prep.formats.labels import declares_languages, is_record_reversed, positions
+from nat_ctc_data_prep.formats.languages import Pair
 
 Row = tuple[int, list[str]]  # a line number, and cells
 _SAMPLE, _TOP = 200, 10  # rows: to tell the delimiter from, and in which a header can be
+_MOST_LABEL_CHARACTERS, _MOST_SAMPLED_CHARACTERS = 100, 1000
 _QUOTED_ROW = re.compile(r'(?:(?:"[^"]*(?:""[^"]*)*"|[^"\t]*)(?:\t|\Z))+')
 
 
@@ -30,8 +33,14 @@ def _parse(lines: Iterable[str], delimiter: str, path: Path, strict: bool = True
 
 
 def _is_several_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether each line of a row with a line break would be a whole row by itself."""
-    return {line.count(delimiter) for line in delimiter.join(cells).split("\n")} == {len(cells) - 1}
+    """Whether each line of a row with a line break would be a whole row by itself.
+
+    A comma in prose has a space after it or digits around it, so it is not taken for a delimiter.
+    """
+    escaped = re.escape(delimiter)
+    between_cells = re.compile(rf"(?<!\d){escaped}(?=\S)|{escaped}(?=[^\s\d])")
+    lines = "\0".join(between_cells.sub("\0", cell) for cell in cells).split("\n")
+    return len(cells) > 1 and {line.count("\0") for line in lines} == {len(cells) - 1}
 
 
 def _delimiter(path: Path, languages: Pair) -> str:
@@ -79,10 +88,15 @@ def _has_quoted_cells(path: Path) -> bool:
     return not record and (needs_quoting or all_quoted or commas_quoted)
 
 
+def _labels(cells: list[str]) -> tuple[str, ...]:
+    """No label is long, and a long cell would be slow to match."""
+    return tuple(cell.strip().strip('"') if len(cell) <= _MOST_LABEL_CHARACTERS else "" for cell in cells)
+
+
 def _header(rows: Iterable[Row], languages: Pair, path: Path) -> tuple[int, int, int] | None:
     """The header's index among `rows`, and the columns of the source and the target."""
     for index, (number, cells) in enumerate(islice(rows, _TOP)):
-        labels = tuple(cell.strip().strip('"') for cell in cells)
+        labels = _labels(cells)
         try:
             source, target = positions(labels, languages)
         except ValueError as error:
@@ -98,36 +112,64 @@ def _filled(cells: list[str]) -> list[int]:
     return [at for at, cell in enumerate(cells) if cell.strip()]
 
 
+def _columns(top: list[Row], languages: Pair, path: Path) -> tuple[int, int, int, tuple[str, ...]]:
+    """The index of the first pair among `top`, the columns of the source and the target, and the header, if any."""
+    if header := _header(top, languages, path):
+        index, source, target = header
+        number, cells = top[index]
+        is_code = re.fullmatch(r"[A-Za-z]{2,3}|.*[-_@].*", cells[source].strip())
+        if not is_code and any(len(_filled(above)) == len(_filled(cells)) for _, above in top[:index]):
+            raise ValueError(
+                f"{path}, line {number}: is this a header or a pair? It has {_quoted(cells)}. {_add_header(languages)}"
+            )
+        return index + 1, source, target, _labels(cells)
+    index = next((at for at, (_, cells) in enumerate(top[:_TOP]) if len(_filled(cells)) > 1), -1)
+    if index < 0:
+        raise ValueError(f"{path}, line {top[0][0]}: it has one column, and a pair needs two.")
+    number, cells = top[index]  # the rows of one cell above it are a title
+    source, target, *more = _filled(cells)
+    first, *below = (
+        (row[source].strip()[:_MOST_SAMPLED_CHARACTERS], row[target].strip()[:_MOST_SAMPLED_CHARACTERS])
+        for _, row in top[index:]
+        if len(row) > target
+    )
+    if more or could_be_header(first, below, languages):
+        raise ValueError(
+            f"{path}, line {number}: cannot tell which columns are the pair from {_quoted(cells)}. "
+            f"If that is a header, rename the two columns {languages[0]} and {languages[1]}. "
+            "If it is not, put such a header above it."
+        )
+    return index, source, target, ()
+
+
+def _quoted(cells: list[str]) -> str:
+    return ", ".join(repr(cells[at].strip()[:40]) for at in _filled(cells)[:8])
+
+
 def read(path: Path, languages: Pair) -> Iterator[Pair]:
     """With a header, any columns in any order. Without one, the source and then the target."""
     delimiter, lines = _delimiter(path, languages), raw_lines(path)
     rows = _parse(lines, delimiter, path) if delimiter != "\t" or _has_quoted_cells(path) else _split(lines)
     rows = (row for row in rows if "".join(row[1]).strip())
-    top = list(islice(rows, _TOP))
-    if header := _header(top, languages, path):
-        index, source, target = header
-        number, labels = top[index]
-        could_be_pair = len(labels[source].strip()) > 3 and not re.search("[-_]", labels[source])
-        if could_be_pair and any(len(_filled(cells)) == len(_filled(labels)) for _, cells in top[:index]):
-            raise ValueError(f"{path}, line {number}: is this a header or a pair? {_add_header(languages)}")
-        top, width = top[index + 1 :], len(labels)
-    elif index_and_row := next(((at, row) for at, row in enumerate(top) if len(_filled(row[1])) > 1), None):
-        index, (number, cells) = index_and_row  # the rows of one cell above it are a title
-        is_header = all(
-            re.fullmatch(r"[a-z]{2}([-_][a-z]+)?", cells[at].strip().lower()) and locale_of(cells[at])
-            for at in _filled(cells)
-        )
-        is_header |= any(is_language(cell.strip(), language, languages) for cell in cells for language in languages)
-        if len(_filled(cells)) > 2 or is_header:
-            raise ValueError(f"{path}, line {number}: cannot tell which columns are the pair. {_add_header(languages)}")
-        source, target = _filled(cells)
-        top, width = top[index:], target + 1
-    elif top:
-        raise ValueError(f"{path}, line {top[0][0]}: it has one column, and a pair needs two.")
-    for number, cells in chain(top, rows):
+    if not (top := list(islice(rows, _SAMPLE))):
+        return
+    start, source, target, header = _columns(top, languages, path)
+    width, has_languages = len(header) or target + 1, declares_languages(header)
+    names = (header[source], header[target]) if header else None
+    for number, cells in chain(top[start:], rows):
         if len(cells) <= max(source, target) or "".join(cells[width:]).strip():
             raise ValueError(
                 f"{path}, line {number}: {len(cells)} cells where there should be {width}. "
                 f"Look for a missing or an unquoted {delimiter!r}."
             )
-        yield cells[source], cells[target]
+        pair = cells[source].strip(), cells[target].strip()
+        if pair == names:  # tables that were joined end to end repeat their header
+            continue
+        try:
+            if pair[::-1] == names:
+                raise ValueError(f"the header comes again in another order, as {_quoted(cells)}. Split the file here.")
+            record = dict(zip(header, cells, strict=False)) if has_languages else None
+            reverse = record and is_record_reversed(record, header[source], languages)
+        except ValueError as error:
+            raise ValueError(f"{path}, line {number}: {error}") from None
+        yield (pair[1], pair[0]) if reverse else pair

@@ -1,7 +1,6 @@
 import bz2
 import csv
 import gzip
-import io
 import json
 import unicodedata
 from xml.sax.saxutils import escape
@@ -19,8 +18,8 @@ from nat_ctc_data_prep.cleaning import detokenised
 from nat_ctc_data_prep.corpus import read_corpus, write_pairs
 from nat_ctc_data_prep.parallel import in_parallel
 from nat_ctc_data_prep.prepare import prepare
+from tests.data_prep.corpus_files import LANGUAGES, pairs_of, po, table, tmx, unit, xliff, xliff_2
 
-LANGUAGES = "en", "de"
 AWKWARD = [
     ('"Hi," he said; <b> & co.', '"Hallo", sagte er; schön'),
     ('A 5" nail', "Ein Nagel | 5"),
@@ -28,51 +27,6 @@ AWKWARD = [
 ]
 PAIRS = [*grammar.pairs(40), *AWKWARD]
 SWAPPED = [pair[::-1] for pair in PAIRS]
-
-
-def table(rows, **options):
-    csv.writer(stream := io.StringIO(), **options).writerows(rows)
-    return stream.getvalue()
-
-
-def tmx(units, prologue=""):
-    return f'{prologue}<tmx version="1.4"><header/><body>\n{units}</body></tmx>'
-
-
-def unit(source, target, languages=("en-US", "DE")):
-    variants = (
-        f'<tuv xml:lang="{code}"><seg>{text}</seg></tuv>'
-        for code, text in zip(languages, (source, target), strict=True)
-    )
-    return f"<tu>{''.join(variants)}</tu>\n"
-
-
-def xliff(pairs, source="en-GB", target="de"):
-    units = "".join(
-        f"<trans-unit><source>{escape(a)}</source><target>{escape(b)}</target>"
-        "<alt-trans><target>no</target></alt-trans></trans-unit>"
-        for a, b in pairs
-    )
-    return (
-        '<xliff xmlns="urn:oasis:names:tc:xliff:document:1.2" version="1.2">'
-        f'<file source-language="{source}" target-language="{target}">'
-        f"<body><group>{units}</group></body></file></xliff>"
-    )
-
-
-def xliff_2(segments):
-    return (
-        '<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="en" trgLang="de-AT">'
-        f"<file><unit>{segments}</unit>"
-        '<unit translate="no"><segment><source>x</source></segment></unit></file></xliff>'
-    )
-
-
-def po(pairs, language="de_DE"):
-    entries = (
-        f"msgid {json.dumps(a, ensure_ascii=False)}\nmsgstr {json.dumps(b, ensure_ascii=False)}\n" for a, b in pairs
-    )
-    return "\n".join([f'msgid ""\nmsgstr ""\n"Language: {language}\\n"\n', *entries])
 
 
 FORMS = {
@@ -124,11 +78,6 @@ SAVINGS = {
 }
 
 
-def pairs_of(tmp_path, name, content):
-    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(read_corpus(tmp_path / name, LANGUAGES))
-
-
 @pytest.mark.parametrize("saving", SAVINGS)
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_pairs(tmp_path, name, saving):
@@ -171,7 +120,11 @@ def test_a_repeated_message_and_an_odd_header(tmp_path):
 
 
 def test_an_id_is_indonesian_only_if_nothing_else_is(tmp_path):
-    for header, expected in (("id,English,Indonesian", "anjing"), ("id,en,notes", "1")):
+    for header, expected in (
+        ("id,English,Indonesian", "anjing"),
+        ("source_id,source,target", "anjing"),
+        ("id,en,notes", "1"),
+    ):
         (path := tmp_path / "a.csv").write_text(f"{header}\n1,dog,anjing\n")
         assert list(read_corpus(path, ("en", "id"))) == [("dog", expected)]
 
