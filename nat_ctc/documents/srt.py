@@ -1,0 +1,102 @@
+"""SubRip subtitles."""
+
+import re
+import warnings
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+
+from pysubs2 import SSAFile
+from pysubs2.time import TIMESTAMP
+from pysubs2.warnings import PossibleMissedSubtitleWarning
+
+from nat_ctc.documents.languages import Languages
+from nat_ctc.documents.messages import without_new_tags
+from nat_ctc.documents.runs import TranslateRun, map_text, plain, tag_matches, written
+from nat_ctc.documents.source import DocumentError, Edit, decode, line_end, splice, split_lines
+from nat_ctc.text.markup import Marked, Role, parse
+
+_LINE_WIDTH = 42  # the usual limit in subtitling guidelines
+_NO_TIMING = "expected a timing such as 00:00:01,000 --> 00:00:02,500."
+_OVERRIDE = r"\{\\[^{}]*+\}"  # as in {\an8}
+_DASH = re.compile(rf"((?:<[^<>]*+>|{_OVERRIDE}|[ \t])*+)([-\u2010-\u2014](?![\d-])[ \t]*+)")
+
+
+def _cues(lines: list[str]) -> Iterator[list[int]]:
+    """The indices of each cue's lines of text."""
+    rows = [at for at, line in enumerate(lines) if line.strip()]
+    timings = {at for at in rows if len(TIMESTAMP.findall(lines[at])) == 2}
+    if rows and not timings & set(rows[:2]):
+        raise DocumentError(rows[:2][-1] + 1, _NO_TIMING)
+    # pysubs2 takes a broken timing for text, and reads \N as a line break.
+    for at, following in pairwise(rows):
+        is_number = lines[at].strip().isdecimal() and not lines[at - 1].strip()
+        if following not in timings and (is_number or re.match(r"[\d:,. ]+-+>", lines[following])):
+            raise DocumentError(following + 1, _NO_TIMING)
+    text = "".join(lines[at].strip().replace("\\N", "N") + "\n" for at in rows)
+    with warnings.catch_warnings(action="ignore", category=PossibleMissedSubtitleWarning):  # a time in a cue's text
+        events = SSAFile.from_string(text, format_="srt", keep_html_tags=True)
+    for first, event in zip((index + 1 for index, at in enumerate(rows) if at in timings), events, strict=True):
+        if event.text:
+            yield rows[first : first + event.text.count("\\N") + 1]
+
+
+def _turns(lines: list[str]) -> list[list[str]]:
+    """The lines of each speaker."""
+    starts = [at for at, line in enumerate(lines) if not at or _DASH.match(line)]
+    return [lines[start:end] for start, end in pairwise([*starts, len(lines)])]
+
+
+def _wrapped(run: Marked, count: int) -> str:
+    """`run` in `count` lines of about equal length. No line starts with a dash, which would mean another speaker."""
+    parts: Marked = []
+    for piece in run:
+        parts += re.split(r"( +)", piece) if isinstance(piece, str) else [piece]
+    parts = list(filter(None, parts))
+    ends = list(accumulate(len(part) if isinstance(part, str) else 0 for part in parts))
+    spaces = [
+        at
+        for at, (part, following) in enumerate(pairwise(parts))
+        if isinstance(part, str)
+        and part.isspace()
+        and len(part) < ends[at] < ends[-1]
+        and not _DASH.match(written([following]))
+    ]
+    for line in range(1, count if spaces else 0):
+        ideal = ends[-1] * line / count
+        after = bisect_left(spaces, ideal, key=ends.__getitem__)
+        parts[min(spaces[max(after - 1, 0) : after + 1], key=lambda at: abs(ends[at] - ideal))] = "\n"
+    return written(parts)
+
+
+def _translated(lines: list[str], translate: TranslateRun) -> str:
+    """One speaker's lines, as many as before. A single line becomes two if it has grown too long."""
+    text = " ".join(lines)
+    dash = _DASH.match(text)
+    run = tag_matches(parse(dash[1] + text[dash.end() :] if dash else text), _OVERRIDE, Role.VOID)
+    run = tag_matches(run, r"\\N", Role.BREAK)
+    translation = translate(run)
+    if translation is run:
+        return "\n".join(lines)
+    # The format has no escapes, so what would be markup becomes a character that looks like it.
+    translation = without_new_tags(translation, run, "‹")
+    translation = map_text(translation, lambda text: re.sub("(?<!-)-{2,}+>", "→", text).replace("{\\", "{∖"))
+    has_grown = len(plain(translation)) > max(_LINE_WIDTH, len(plain(run)))
+    wrapped = _wrapped(translation, max(len(lines), 1 + has_grown))
+    if not dash:
+        return wrapped
+    tags = dash[1] if wrapped.startswith(dash[1]) else ""
+    return tags + dash[2] + wrapped.removeprefix(tags)
+
+
+def translate_file(data: bytes, translate: TranslateRun, languages: Languages) -> bytes:
+    source = decode(data)
+    lines, newline = split_lines(source.text), line_end(source.text)
+    starts, edits = list(accumulate(map(len, lines), initial=0)), []
+    for rows in _cues(lines):
+        old = [lines[at].strip() for at in rows]
+        new = "\n".join(_translated(turn, translate) for turn in _turns(old))
+        if new != "\n".join(old):
+            end = starts[rows[-1]] + len(lines[rows[-1]].rstrip())
+            edits.append(Edit(starts[rows[0]], end, new.replace("\n", newline)))
+    return source.encode(splice(source.text, edits))
