@@ -62,18 +62,19 @@ class SmallLoss(torch.autograd.Function):
 
 
 class LogitLoss(torch.autograd.Function):
-    """The loss of (B, T, V) logits."""
+    """The loss of (B, T, V) logits in any layout or, without `normalise`, of log probabilities."""
 
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool
+        ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool, normalise: bool
     ) -> tuple[Tensor, Tensor]:
-        logits = logits.contiguous()
         summary, flow = operators.lattice(logits, False, *problem, ALL_PATHS)
-        norms, _ = operators.softmax(logits, None, problem.frame_lengths, problem.columns, flow)
-        losses = norms.sum(1) - _objective(summary, problem)
+        losses = -_objective(summary, problem)
+        if normalise:
+            norms, _ = operators.softmax(logits, True, None, problem.frame_lengths, problem.columns, flow)
+            losses += norms.sum(1)
         ctx.save_for_backward(logits, flow, summary[:, 0] == -torch.inf)
-        ctx.problem, ctx.reduction = problem, reduction
+        ctx.problem, ctx.reduction, ctx.normalise = problem, reduction, normalise
         ctx.mark_non_differentiable(summary)
         return _reduce(losses, problem, reduction, zero_infinity, logits.dtype), summary
 
@@ -83,8 +84,8 @@ class LogitLoss(torch.autograd.Function):
         logits, flow, unaligned = ctx.saved_tensors
         problem = ctx.problem
         scales = _scales(unaligned, upstream, problem, ctx.reduction)
-        _, gradient = operators.softmax(logits, scales, problem.frame_lengths, problem.columns, flow)
-        return gradient, None, None, None
+        _, gradient = operators.softmax(logits, ctx.normalise, scales, problem.frame_lengths, problem.columns, flow)
+        return gradient, None, None, None, None
 
 
 class ProjectedLoss(torch.autograd.Function):

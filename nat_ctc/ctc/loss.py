@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nat_ctc.ctc.autograd import LogitLoss, ProjectedLoss, SmallLoss
-from nat_ctc.ctc.problem import Lengths, Problem, check_floats, pose
+from nat_ctc.ctc.problem import Lengths, Problem, check_floats, check_reduction, pose
 
 Reduction = Literal["sum", "mean", "none"]
 _SMALL = 1 << 21  # logits
@@ -36,11 +36,6 @@ class Outcome(NamedTuple):
         return self.summary[:, 2]
 
 
-def _check_reduction(reduction: str) -> None:
-    if reduction not in ("sum", "mean", "none"):
-        raise ValueError(f'reduction must be "sum", "mean" or "none", not {reduction!r}.')
-
-
 def _is_small(tensor: Tensor, logits: int) -> bool:
     """Whether the time is in the calls, and not in the arithmetic."""
     return tensor.is_cpu and not torch.compiler.is_compiling() and logits <= _SMALL
@@ -52,7 +47,7 @@ def logit_outcome(logits: Tensor, problem: Problem, reduction: Reduction, zero_i
     if is_plain and _is_small(logits, logits.numel()) and logits.requires_grad and torch.is_grad_enabled():
         summary = np.empty((logits.shape[0], 3))
         return Outcome(SmallLoss.apply(logits, problem, zero_infinity, summary), torch.from_numpy(summary))
-    return Outcome(*LogitLoss.apply(logits, problem, reduction, zero_infinity))
+    return Outcome(*LogitLoss.apply(logits, problem, reduction, zero_infinity, True))
 
 
 def projected_outcome(
@@ -102,7 +97,7 @@ def ctc_loss(
     result is float32, or float64 for float64 logits.
     """
     check_floats("logits", logits, "BTV")
-    _check_reduction(reduction)
+    check_reduction(reduction)
     problem = pose(
         logits.shape, logits.device, targets, frame_lengths, target_lengths, blank, entropy_weight, spacing, log_prior
     )
@@ -131,7 +126,7 @@ def linear_ctc_loss(
     """
     check_floats("hidden", hidden, "BTD")
     check_floats("weight", weight, "VD")
-    _check_reduction(reduction)
+    check_reduction(reduction)
     (batch, frames, width), symbols = hidden.shape, weight.shape[0]
     if weight.shape[1] != width:
         raise ValueError(f"weight must have shape (V, D) with hidden's D={width}, not {tuple(weight.shape)}.")

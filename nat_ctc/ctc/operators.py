@@ -33,7 +33,7 @@ def _lattice_outputs(scores: Tensor, _: bool, columns: Tensor, *__: Any) -> tupl
     batch, frames, _symbols = scores.shape
     return (
         scores.new_empty(batch, 3, dtype=torch.float64),
-        scores.new_empty(batch, frames, columns.shape[1], dtype=accumulator(scores.dtype)),
+        _large(scores, (batch, frames, columns.shape[1]), accumulator(scores.dtype)),
     )
 
 
@@ -63,25 +63,45 @@ def lattice(
     return summary, flow
 
 
-def _softmax_outputs(logits: Tensor, scales: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
-    shape = (0,) if scales is None else logits.shape
-    return logits.new_empty(logits.shape[:2], dtype=torch.float64), _large(logits, shape, logits.dtype)
+def _is_time_major(logits: Tensor) -> bool:
+    return logits.stride(0) < logits.stride(1)
+
+
+def _softmax_outputs(logits: Tensor, normalise: bool, scales: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
+    """Both have their frames in the order in which those of `logits` lie in memory."""
+    outer = int(_is_time_major(logits))
+    shape = logits.transpose(0, outer).shape
+    norms = logits.new_zeros(shape[:2], dtype=torch.float64).transpose(0, outer)
+    return norms, logits.new_empty(0) if scales is None else _large(logits, shape, logits.dtype).transpose(0, outer)
 
 
 @traceable(_softmax_outputs)
 def softmax(
-    logits: Tensor, scales: Tensor | None, frame_lengths: Tensor, columns: Tensor, flow: Tensor
+    logits: Tensor, normalise: bool, scales: Tensor | None, frame_lengths: Tensor, columns: Tensor, flow: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The log normaliser of each frame of contiguous `logits`, (B, T), 0 in padding.
+    """The log normaliser of each frame of `logits`, (B, T); 0 in padding, and everywhere without `normalise`.
 
     With float64 `scales` (B,), also the gradient of the losses, weighted by those; else an empty tensor.
     """
-    norms, gradient = _softmax_outputs(logits, scales)
-    out = None if scales is None else gradient.flatten(0, 1)
+    norms, gradient = _softmax_outputs(logits, normalise, scales)
+    outer, frames = int(_is_time_major(logits)), None
+    if outer:
+        frames = torch.arange(norms.numel(), device=logits.device).view(norms.shape).T.flatten().contiguous()
+    rows, out = logits.transpose(0, outer), None if scales is None else gradient.transpose(0, outer)
+    if not rows.is_contiguous():  # the kernels work in place, so the gradient's memory can hold the copy
+        rows = rows.contiguous() if out is None else out.copy_(rows)
     backend(logits.device).run_softmax(
-        logits.flatten(0, 1), None, frame_lengths, columns, flow, scales, norms.flatten(), out
-    )
+        rows.flatten(0, 1), frames, frame_lengths, columns, flow, scales,
+        norms.transpose(0, outer).flatten() if normalise else None, None if out is None else out.flatten(0, 1),
+    )  # fmt: skip
     return norms, gradient
+
+
+def _wide_product(left: Tensor, right: Tensor) -> Tensor:
+    """The product of two half-precision matrices, with float32's range: a sum over frames can overflow float16."""
+    if left.is_cuda:
+        return torch.mm(left, right, out_dtype=torch.float32)
+    return torch.mm(left, right) if left.dtype == torch.bfloat16 else torch.mm(left.float(), right.float())
 
 
 def _projection_outputs(
@@ -138,7 +158,7 @@ def projection(
         if by_weight.dtype == gradient.dtype:
             by_weight.addmm_(gradient.T, states, beta=int(chunk is not chunks[0]))
         else:
-            by_weight += torch.mm(gradient.T, states)
+            by_weight += _wide_product(gradient.T, states)
         if bias is not None:
             by_bias += gradient.sum(0, dtype=by_bias.dtype)
     return norms, by_hidden, by_weight, by_bias

@@ -36,6 +36,11 @@ def check_floats(name: str, tensor: Tensor, shape: str) -> None:
         raise TypeError(f"{name} must be floating point, not {tensor.dtype}.")
 
 
+def check_reduction(reduction: str) -> None:
+    if reduction not in ("sum", "mean", "none"):
+        raise ValueError(f'reduction must be "sum", "mean" or "none", not {reduction!r}.')
+
+
 def _integers(name: str, values: Lengths, shape: str, batch: int) -> Tensor:
     tensor = values if isinstance(values, Tensor) else torch.tensor(values)
     if tensor.dim() != len(shape) or tensor.shape[0] != batch:
@@ -74,7 +79,13 @@ def _fill_columns(
 
 @traceable(lambda targets, *_: targets.new_empty(targets.shape[0], targets.shape[1] + 1))
 def checked_columns(
-    targets: Tensor, frame_lengths: Tensor, target_lengths: Tensor, frames: int, symbols: int, blank: int
+    targets: Tensor,
+    frame_lengths: Tensor,
+    target_lengths: Tensor,
+    frames: int,
+    symbols: int,
+    blank: int,
+    frames_name: str,
 ) -> Tensor:
     """The blank and each label, (B, U + 1), after checking all lengths and labels."""
     batch, most = targets.shape
@@ -83,7 +94,7 @@ def checked_columns(
         if _fill_columns(*arrays, frames, symbols, blank, columns):
             return torch.from_numpy(columns)
     for name, lengths, letter, limit in (
-        ("frame_lengths", frame_lengths, "T", frames),
+        (frames_name, frame_lengths, "T", frames),
         ("target_lengths", target_lengths, "U", most),
     ):
         _refuse(name, lengths, (lengths < 0) | (lengths > limit), f"must be from 0 to {letter}={limit}")
@@ -104,8 +115,12 @@ def pose(
     entropy_weight: float,
     spacing: float | None,
     log_prior: Tensor | None,
+    frames_name: str = "frame_lengths",
 ) -> Problem:
-    """Check the arguments that the public functions share, for logits of `shape` (B, T, V)."""
+    """Check the arguments that the public functions share, for logits of `shape` (B, T, V).
+
+    `frames_name` is what errors call `frame_lengths`.
+    """
     (batch, frames, symbols), waitless = shape, device.type != "cpu"
     if not 0 <= blank < symbols:
         raise ValueError(f"blank must be from 0 to V-1={symbols - 1}, not {blank}.")
@@ -118,9 +133,9 @@ def pose(
             raise ValueError(f"log_prior must have shape (V,) with V={symbols}, not {tuple(log_prior.shape)}.")
         log_prior = log_prior.detach().to(device, non_blocking=waitless).contiguous()
     targets = _integers("targets", targets, "BU", batch)
-    frame_lengths = _integers("frame_lengths", frame_lengths, "B", batch)
+    frame_lengths = _integers(frames_name, frame_lengths, "B", batch)
     target_lengths = _integers("target_lengths", target_lengths, "B", batch)
-    columns = checked_columns(targets, frame_lengths, target_lengths, frames, symbols, blank)
+    columns = checked_columns(targets, frame_lengths, target_lengths, frames, symbols, blank, frames_name)
     return Problem(
         columns.to(device, non_blocking=waitless),
         frame_lengths.to(device, non_blocking=waitless).contiguous(),

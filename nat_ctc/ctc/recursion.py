@@ -11,6 +11,7 @@ import numpy as np
 
 from nat_ctc.jit.functions import exp, inlined, log1p, maximum, total, whole_vectors
 from nat_ctc.jit.lanes import LANES, count, lane, like, load, read, store, where
+from nat_ctc.jit.scratch import SLACK, aligned, take
 
 Array = np.ndarray
 ALL_PATHS = 60.0  # a reach past which a set of paths is below float64's precision
@@ -76,20 +77,32 @@ def _significant(flow: Any) -> Any:
 
 @inlined
 def _forward(
-    scores: Array, index: Array, prior: Array, repeats: Array, ages: int, step: int, reach: float, tape: Array
+    scores: Array,
+    frames: int,
+    time_step: int,
+    index: Array,
+    prior: Array,
+    repeats: Array,
+    ages: int,
+    step: int,
+    reach: float,
+    tape: Array,
+    scratch: Array,
 ) -> tuple[float, float]:
-    """The log weight and entropy of all paths through one sentence's (T, C) scores."""
+    """The log weight and entropy of all paths. Column u's score in frame t is at `t * time_step + index[u]`."""
     labels, width = len(index) - 1, len(repeats)
     row = width + LANES
-    blanks, done = np.zeros((2, (ages + 1) * row)), np.zeros((2, (ages + 1) * row))
+    blanks, scratch = take(scratch, (2, (ages + 1) * row))
+    done, scratch = take(scratch, (2, (ages + 1) * row))
     blanks[0], done[0] = -np.inf, -np.inf
     top = ages * row
     done[0, top] = 0.0  # done[u + 1] is the state of label u; done[0] is the start
-    emitted = np.full(width + 1, -np.inf)
+    emitted = scratch[:row]
+    emitted[:] = -np.inf
     at = 0
-    for t in range(len(scores)):
+    for t in range(frames):
         for u in range(labels + 1):
-            emitted[u] = read(scores, t * scores.shape[1] + index[u]) - prior[u]
+            emitted[u] = read(scores, t * time_step + index[u]) - prior[u]
         # Downwards, so that each state is read before it is overwritten.
         for u in range(width - LANES, -1, -LANES):
             entering, repeated = _get(done, top + u), load(repeats, u) > 0.0
@@ -103,23 +116,26 @@ def _forward(
                 _put(done, age * row + u + 1, (label[0] + load(emitted, u + 1), label[1]))
                 at += _TAPE
         done[0, top] = -np.inf
-    weight, entropy = _merge(_get(blanks, top + labels), _get(done, top + labels), reach, tape, at)
+    # The label comes first, so that a tied best path ends on it, as in torchaudio.
+    weight, entropy = _merge(_get(done, top + labels), _get(blanks, top + labels), reach, tape, at)
     return lane(weight, 0), lane(entropy, 0)
 
 
 @inlined
 def _backward(
-    flow: Array, labels: int, repeats: Array, ages: int, step: int, entropy_weight: float, tape: Array
+    flow: Array, labels: int, repeats: Array, ages: int, step: int, entropy_weight: float, tape: Array, scratch: Array
 ) -> float:
     """Fill one sentence's (T, U + 1) flow; return the expected number of blank frames."""
     width = len(repeats)
     row = width + LANES
-    blanks, states = np.zeros((2, (ages + 1) * row)), np.zeros((2, (ages + 1) * row))
-    entered, emitted = np.zeros((2, row)), np.zeros(width)
+    blanks, scratch = take(scratch, (2, (ages + 1) * row))
+    states, scratch = take(scratch, (2, (ages + 1) * row))
+    entered, scratch = take(scratch, (2, row))
+    emitted = scratch[:row]
     top, at = ages * row, len(flow) * ages * width * 4
     zero = like(0.0, emitted)
     nothing, end = (zero, zero), where(count() == 0, 1.0, zero)
-    by_blank, by_label = _split((end, end), entropy_weight, tape, at)
+    by_label, by_blank = _split((end, end), entropy_weight, tape, at)
     _put(blanks, top + labels, by_blank)
     _put(entered, labels, by_label)
     blank_frames = 0.0
@@ -154,6 +170,57 @@ def _backward(
 
 
 @inlined
+def _state_size(width: int, ages: int) -> int:
+    """The number of values that `_backward` takes from its scratch memory. `_forward` takes fewer."""
+    return (4 * (ages + 1) + 3) * (width + LANES)
+
+
+@inlined
+def scratch_size(frames: int, labels: int, limit: int, flow: Array) -> int:
+    """The number of float64 values that `strided_lattice` needs as scratch memory."""
+    width, ages = whole_vectors(labels + 1), max(limit, 1)
+    tape = frames * ages * width * 4 + _TAPE
+    return SLACK + 3 * width + _state_size(width, ages) + tape * flow.itemsize // 8
+
+
+@inlined
+def strided_lattice(
+    scores: Array,
+    time_step: int,
+    symbol_step: int,
+    gathered: bool,
+    columns: Array,
+    frames: int,
+    labels: int,
+    limit: int,
+    log_prior: Array,
+    entropy_weight: float,
+    reach: float,
+    summary: Array,
+    flow: Array,
+    scratch: Array,
+) -> None:
+    """One sentence of `Backend.run_lattice`, whose `scores` are read flat with these steps. It allocates nothing."""
+    width = whole_vectors(labels + 1)
+    ages, step = (limit, 1) if limit else (1, 0)
+    tables, scratch = take(aligned(scratch), (3, width))
+    index, prior, repeats = tables[0, : labels + 1].view(np.int64), tables[1], tables[2]
+    for u in range(labels + 1):
+        index[u] = (u if gathered else columns[u]) * symbol_step
+        if len(log_prior):
+            prior[u] = log_prior[columns[u]]
+        if u < labels:
+            repeats[u] = columns[u + 1] == columns[u]
+    tape = scratch[_state_size(width, ages) :].view(flow.dtype)
+    weight, entropy = _forward(scores, frames, time_step, index, prior, repeats, ages, step, reach, tape, scratch)
+    summary[0], summary[1], summary[2] = weight, 0.0, 0.0
+    flow[:] = 0.0
+    if weight != -np.inf:
+        summary[1] = entropy
+        summary[2] = _backward(flow[:frames], labels, repeats, ages, step, entropy_weight, tape, scratch)
+
+
+@inlined
 def sentence_lattice(
     scores: Array,
     gathered: bool,
@@ -167,19 +234,9 @@ def sentence_lattice(
     summary: Array,
     flow: Array,
 ) -> None:
-    index, prior = np.empty(labels + 1, np.int64), np.zeros(labels + 1)
-    repeats = np.zeros(whole_vectors(labels + 1))
-    for u in range(labels + 1):
-        index[u] = u if gathered else columns[u]
-        if len(log_prior):
-            prior[u] = log_prior[columns[u]]
-        if u < labels:
-            repeats[u] = columns[u + 1] == columns[u]
-    ages, step = (limit, 1) if limit else (1, 0)
-    tape = np.empty(frames * ages * len(repeats) * 4 + _TAPE, flow.dtype)
-    weight, entropy = _forward(scores[:frames], index, prior, repeats, ages, step, reach, tape)
-    summary[0], summary[1], summary[2] = weight, 0.0, 0.0
-    flow[:] = 0.0
-    if weight != -np.inf:
-        summary[1] = entropy
-        summary[2] = _backward(flow[:frames], labels, repeats, ages, step, entropy_weight, tape)
+    """`strided_lattice` of contiguous (T, C) `scores`. It allocates, so it must not run in a parallel loop."""
+    scratch = np.empty(scratch_size(frames, labels, limit, flow))
+    strided_lattice(
+        scores, scores.shape[1], 1, gathered, columns, frames, labels, limit, log_prior, entropy_weight, reach,
+        summary, flow, scratch,
+    )  # fmt: skip

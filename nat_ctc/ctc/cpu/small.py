@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nat_ctc.ctc.cpu.lattice import NO_LIMITS, NO_PRIOR, lattice_kernel
-from nat_ctc.ctc.cpu.softmax import EVERY_FRAME, softmax_kernel
+from nat_ctc.ctc.cpu.lattice import NO_LIMITS, launch_lattice
+from nat_ctc.ctc.cpu.softmax import EVERY_FRAME, launch_softmax
 from nat_ctc.ctc.problem import Problem
 from nat_ctc.ctc.recursion import ALL_PATHS
 from nat_ctc.jit.cache import compiled
@@ -20,14 +20,14 @@ def summed_loss(logits: Array, problem: Problem, zero_infinity: bool, summary: A
     """The loss of contiguous `logits` (B, T, V) without spacing, and its gradient. Fills `summary` (B, 3)."""
     (batch, frames, symbols), dtype, weight = logits.shape, logits.dtype, problem.entropy_weight
     columns, frame_lengths = problem.columns.numpy(), problem.frame_lengths.numpy()
-    flow, prior = np.empty((batch, frames, columns.shape[1]), dtype), problem.log_prior
-    lattice_kernel(
+    flow = np.empty((batch, frames, columns.shape[1]), dtype)
+    launch_lattice(
         logits, False, columns, frame_lengths, problem.target_lengths.numpy(), NO_LIMITS,
-        NO_PRIOR if prior is None else prior.double(), weight, ALL_PATHS, summary, flow,
+        problem.log_prior, weight, ALL_PATHS, summary, flow,
     )  # fmt: skip
     loss, norms, gradient = np.empty((), dtype), np.empty((batch, frames)), np.empty_like(logits)
     scales = (summary[:, 0] != -np.inf).astype(np.float64)
-    softmax_kernel(
+    launch_softmax(
         logits.reshape(-1, symbols), EVERY_FRAME, frame_lengths, columns, flow, scales,
         norms.ravel(), gradient.reshape(-1, symbols),
     )  # fmt: skip

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from nat_ctc.jit.functions import exponentiate, inlined, whole_vectors
 from nat_ctc.jit.lanes import LANES, load, store
-from nat_ctc.jit.launch import Array, kernel
+from nat_ctc.jit.launch import Array, array, kernel, thread_count
+from nat_ctc.jit.scratch import SLACK, aligned
 
 _TURNS = 8  # blocks of rows a worker, dealt in turn so that padding is shared evenly
 
@@ -37,13 +38,20 @@ def _rows(
     scales: Array,
     norms: Array,
     out: Array,
+    row: Array,
+    tail: Array,
 ) -> None:
-    row, tail = np.empty(whole_vectors(logits.shape[1]), flow.dtype), np.empty(LANES, out.dtype)
+    row, tail = aligned(row)[: whole_vectors(logits.shape[1])], aligned(tail)
     for n in range(first, stop):
         b, t = divmod(frames[n] if len(frames) else n, flow.shape[1])
         live = t < frame_lengths[b]
         peak, mass = exponentiate(logits, n, row) if live else (0.0, 1.0)
-        norms[n] = peak + np.log(mass)
+        if len(norms):
+            norms[n] = peak + np.log(mass)
+        elif live:  # log probabilities, whose exponentials are the probabilities as they stand
+            factor, mass = np.exp(peak), 1.0
+            for v in range(0, len(row), LANES):
+                store(row, v, load(row, v) * factor)
         if not len(out):
             continue
         if live and scales[b] != 0:
@@ -55,8 +63,31 @@ def _rows(
 
 
 @kernel
-def softmax_kernel(
-    workers: int,
+def _softmax_kernel(
+    logits: Array,
+    frames: Array,
+    frame_lengths: Array,
+    columns: Array,
+    flow: Array,
+    scales: Array,
+    norms: Array,
+    out: Array,
+    row_scratch: Array,
+    tail_scratch: Array,
+) -> None:
+    workers = len(row_scratch)
+    blocks, rows = workers * _TURNS, len(logits)
+    for worker in prange(workers):
+        for block in range(worker, blocks, workers):
+            first, stop = rows * block // blocks, rows * (block + 1) // blocks
+            row, tail = row_scratch[worker], tail_scratch[worker]
+            _rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, norms, out, row, tail)
+
+
+EVERY_FRAME, _ABSENT = np.empty(0, np.int64), np.empty(0)
+
+
+def launch_softmax(
     logits: Array,
     frames: Array,
     frame_lengths: Array,
@@ -66,14 +97,11 @@ def softmax_kernel(
     norms: Array,
     out: Array,
 ) -> None:
-    blocks, rows = workers * _TURNS, len(logits)
-    for worker in prange(workers):
-        for block in range(worker, blocks, workers):
-            first, stop = rows * block // blocks, rows * (block + 1) // blocks
-            _rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, norms, out)
-
-
-EVERY_FRAME, _NO_SCALES = np.empty(0, np.int64), np.empty(0)
+    """`run_softmax` on arrays, with an empty one for each that is absent."""
+    workers = thread_count()
+    rows = np.empty((workers, logits.shape[1] + LANES + SLACK), flow.dtype)
+    tails = np.empty((workers, LANES + SLACK), out.dtype)
+    _softmax_kernel(logits, frames, frame_lengths, columns, flow, scales, norms, out, rows, tails)
 
 
 def run_softmax(
@@ -83,7 +111,7 @@ def run_softmax(
     columns: Tensor,
     flow: Tensor,
     scales: Tensor | None,
-    norms: Tensor,
+    norms: Tensor | None,
     out: Tensor | None,
 ) -> None:
     """See `nat_ctc.ctc.backend.Backend`."""
@@ -93,13 +121,13 @@ def run_softmax(
         if out is not None:
             out.copy_(wide)
         return
-    softmax_kernel(
-        logits,
-        EVERY_FRAME if frames is None else frames,
-        frame_lengths,
-        columns,
-        flow,
-        _NO_SCALES if scales is None else scales,
-        norms,
-        logits[:0] if out is None else out,
+    launch_softmax(
+        array(logits),
+        EVERY_FRAME if frames is None else array(frames),
+        array(frame_lengths),
+        array(columns),
+        array(flow),
+        _ABSENT if scales is None else array(scales),
+        _ABSENT if norms is None else array(norms),
+        array(logits[:0] if out is None else out),
     )

@@ -14,7 +14,8 @@ from nat_ctc.jit import BLOCK
 from nat_ctc.jit.attention import against, copy_rows, product, softmax
 from nat_ctc.jit.functions import inlined, whole_vectors
 from nat_ctc.jit.lanes import LANES, like, load, store
-from nat_ctc.jit.launch import Array, kernel
+from nat_ctc.jit.launch import Array, kernel, thread_count
+from nat_ctc.jit.scratch import SLACK, aligned, take
 
 
 @inlined
@@ -30,6 +31,12 @@ def _through_softmax(weights: Any, slopes: Any, length: int, size: int, by_bias:
             store(by_bias, centre + q - key, load(by_bias, centre + q - key) + slope)
 
 
+def _scratch_size(time: int, heads: int, width: int) -> int:
+    """The number of float32 values that `_heads` takes from its scratch memory."""
+    padded = -(-time // LANES) * LANES
+    return (7 * width + 2 * BLOCK + 4 * heads) * padded + width * BLOCK + SLACK
+
+
 @inlined
 def _heads(
     worker: int,
@@ -40,19 +47,21 @@ def _heads(
     upstream: Array,
     out: Array,
     by_table: Array,
+    scratch: Array,
 ) -> None:
     """A worker's share of the heads: their outputs or, given `upstream`, their gradients."""
     batch, time, _, heads, width = packed.shape
     padded, reach, model, scale = whole_vectors(time), by_distance.shape[1] // 2, heads * width, width**-0.5
-    entries = np.minimum(np.maximum(np.arange(-padded, padded), -reach), reach) + reach
-    bias, by_bias = np.zeros((heads, 2 * padded), np.float32), np.zeros((heads, 2 * padded), np.float32)
-    for h in range(heads):
-        for offset, entry in enumerate(entries):
-            bias[h, offset] = by_distance[h, entry]
-    local = np.zeros((7, padded, width), np.float32)
+    local, scratch = take(aligned(scratch), (7, padded, width))
     queries, keys, values, arriving, results = local[0], local[1], local[2], local[3], local[4:]
-    weights, slopes = np.zeros((padded, BLOCK), np.float32), np.zeros((padded, BLOCK), np.float32)
-    turned = np.zeros((width, BLOCK), np.float32)
+    weights, scratch = take(scratch, (padded, BLOCK))
+    slopes, scratch = take(scratch, (padded, BLOCK))
+    turned, scratch = take(scratch, (width, BLOCK))
+    bias, scratch = take(scratch, (heads, 2 * padded))
+    by_bias, scratch = take(scratch, (heads, 2 * padded))
+    for h in range(heads):
+        for distance in range(-padded, padded):
+            bias[h, padded + distance] = by_distance[h, reach + min(max(distance, -reach), reach)]
     for task in range(batch * heads * worker // workers, batch * heads * (worker + 1) // workers):
         b, h = divmod(task, heads)
         length = max(min(lengths[b], time), 1)
@@ -83,21 +92,26 @@ def _heads(
             factor = scale if part == 0 else 1.0
             copy_rows(results[part], 0, width, time, width, factor, out, start + part * model, 3 * model)
     for h in range(heads):
-        for offset, entry in enumerate(entries):
-            by_table[h, entry] += by_bias[h, offset]
+        for distance in range(-padded, padded):
+            by_table[h, reach + min(max(distance, -reach), reach)] += by_bias[h, padded + distance]
 
 
 @kernel
 def _attend(
-    workers: int, packed: Array, by_distance: Array, lengths: Array, upstream: Array, out: Array, by_table: Array
+    packed: Array, by_distance: Array, lengths: Array, upstream: Array, out: Array, by_table: Array, scratch: Array
 ) -> None:
+    workers = len(scratch)
     for worker in prange(workers):
-        _heads(np.int64(worker), workers, packed, by_distance, lengths, upstream, out, by_table[worker])
+        n = np.int64(worker)
+        _heads(n, workers, packed, by_distance, lengths, upstream, out, by_table[n], scratch[n])
 
 
 def _launch(packed: Tensor, by_distance: Tensor, lengths: Tensor, upstream: Tensor, out: Tensor) -> Tensor:
-    by_table = torch.zeros(torch.get_num_threads(), *by_distance.shape)
-    _attend(packed, by_distance.float(), lengths, upstream.view(-1), out.view(-1), by_table)
+    batch, time, _, heads, width = packed.shape
+    workers = min(thread_count(), batch * heads)
+    by_table = torch.zeros(workers, *by_distance.shape)
+    scratch = np.empty((workers, _scratch_size(time, heads, width)), np.float32)
+    _attend(packed, by_distance.float(), lengths, upstream.view(-1), out.view(-1), by_table, scratch)
     return by_table
 
 

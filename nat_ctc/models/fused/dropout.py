@@ -26,7 +26,7 @@ def _dropped(values: Any, at: int, seed: int, rate: float) -> Any:
 
 
 @kernel
-def _add_dropped(workers: int, stream: Array, update: Array, seed: int, rate: float, out: Array) -> None:
+def _add_dropped(stream: Array, update: Array, seed: int, rate: float, out: Array) -> None:
     for vector in prange(update.size // LANES):
         at = np.int64(vector) * LANES
         values = _dropped(load(update, at), at, seed, rate)
@@ -34,7 +34,7 @@ def _add_dropped(workers: int, stream: Array, update: Array, seed: int, rate: fl
 
 
 @kernel
-def _rectify_dropped(workers: int, values: Array, seed: int, rate: float) -> None:
+def _rectify_dropped(values: Array, seed: int, rate: float) -> None:
     for vector in prange(values.size // LANES):
         at = np.int64(vector) * LANES
         inputs = load(values, at)
@@ -42,7 +42,7 @@ def _rectify_dropped(workers: int, values: Array, seed: int, rate: float) -> Non
 
 
 @kernel
-def _gate(workers: int, outputs: Array, upstream: Array, scale: float, out: Array) -> None:
+def _gate(outputs: Array, upstream: Array, scale: float, out: Array) -> None:
     for vector in prange(outputs.size // LANES):
         at = np.int64(vector) * LANES
         store(out, at, where(load(outputs, at) > 0.0, load(upstream, at) * scale, 0.0))
