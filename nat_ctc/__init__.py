@@ -8,14 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nat_ctc.ctc.alignment import frame_posteriors, path_entropy, viterbi_alignment
+    from nat_ctc.ctc.drop_in import CTCLoss, forced_align
     from nat_ctc.ctc.loss import ctc_loss, linear_ctc_loss
     from nat_ctc.runtime.translator import Translator
 
 __version__ = "0.5.0"
-__all__ = ["Translator", "ctc_loss", "frame_posteriors", "linear_ctc_loss", "path_entropy", "viterbi_alignment"]
+__all__ = [
+    "CTCLoss",
+    "Translator",
+    "ctc_loss",
+    "forced_align",
+    "frame_posteriors",
+    "linear_ctc_loss",
+    "path_entropy",
+    "viterbi_alignment",
+]
 
 _HOMES = {
     "Translator": "runtime.translator",
+    "CTCLoss": "ctc.drop_in",
+    "forced_align": "ctc.drop_in",
     "ctc_loss": "ctc.loss",
     "linear_ctc_loss": "ctc.loss",
     "frame_posteriors": "ctc.alignment",

@@ -12,12 +12,15 @@ import torch.nn.functional as F
 from timing import machine, print_row, side_by_side
 from torch import Tensor
 
-from nat_ctc import ctc_loss, linear_ctc_loss
+from nat_ctc import CTCLoss, ctc_loss, linear_ctc_loss
 
 # (B, T, U, V), from one sentence to 32,000 frames
 LARGE_V = [(1, 50, 22, 4000), (1, 50, 22, 32_000), (16, 60, 25, 8000), (64, 40, 17, 4000), (40, 100, 40, 32_000)]
 LARGE_V += [(500, 64, 27, 4000)]
 SPEECH = [(1, 500, 90, 29), (8, 750, 150, 48), (32, 500, 100, 96), (32, 1000, 200, 29)]
+# Speech in letters, from three seconds to thirty, and in subwords
+DROP_IN = [(1, 150, 40, 30), (1, 1500, 250, 30), (16, 1500, 250, 30), (32, 500, 150, 32), (16, 400, 60, 500)]
+DROP_IN += [(16, 400, 50, 5000)]
 # (B, T, U, V, D)
 LINEAR = [(1, 50, 22, 4000, 256), (64, 40, 17, 4000, 256), (16, 60, 25, 32_000, 512), (500, 64, 27, 4000, 256)]
 MEMORY = (80, 100, 40, 32_000, 512)
@@ -33,14 +36,19 @@ def stock(time_major: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor) 
     return F.ctc_loss(time_major.log_softmax(2, dtype=torch.float32), targets, frames, lengths, reduction="sum")
 
 
-def stock_calls(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor) -> dict[str, Callable[[], object]]:
-    """torch gets its own layout, and on a GPU also the form of targets that selects cuDNN."""
-    time_major = logits.detach().transpose(0, 1).contiguous().requires_grad_()
+def stock_forms(targets: Tensor, frames: Tensor, lengths: Tensor) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
+    """The arguments as they are, and on a GPU also in the form that selects cuDNN."""
     forms = {"torch": (targets, frames, lengths)}
-    if logits.is_cuda:
+    if targets.is_cuda:
         flat = torch.cat([row[:length] for row, length in zip(targets.cpu(), lengths, strict=True)])
         forms["cuDNN"] = flat.int(), frames.int(), lengths.int()
-    return {name: partial(backward, stock, [time_major], *form) for name, form in forms.items()}
+    return forms
+
+
+def stock_calls(logits: Tensor, *rest: Tensor) -> dict[str, Callable[[], object]]:
+    """torch gets its own layout."""
+    time_major = logits.detach().transpose(0, 1).contiguous().requires_grad_()
+    return {name: partial(backward, stock, [time_major], *form) for name, form in stock_forms(*rest).items()}
 
 
 def backward(loss: Callable[..., Tensor], inputs: list[Tensor], *rest: Tensor, **options: float) -> object:
@@ -68,6 +76,19 @@ def time_logits(device: torch.device, dtype: torch.dtype) -> None:
         best, plain = min(ms[name] for name in theirs), ms["plain"]
         ratios = (f"{ms[name] / plain:.2f} of ours" for name in ("entropy", "spacing"))
         print_row(", ".join(map(str, shape)), f"{best:.2f}", f"{plain:.2f}", f"{best / plain:.1f}x", *ratios)
+
+
+def time_drop_in(device: torch.device, dtype: torch.dtype) -> None:
+    """Both modules get the same (T, B, V) log probabilities, but torch's needs them in float32."""
+    print_row("B, T, U, V", "torch.nn.CTCLoss, ms", "nat_ctc.CTCLoss, ms", "Speed-up", header=True)
+    for shape in DROP_IN:
+        log_probs = torch.randn(shape[1], shape[0], shape[3], device=device).log_softmax(2).requires_grad_()
+        rest, narrow = labels(*shape, device), log_probs.detach().to(dtype).requires_grad_()
+        forms = stock_forms(*rest).items()
+        theirs = {name: partial(backward, torch.nn.CTCLoss(), [log_probs], *form) for name, form in forms}
+        ms = side_by_side(theirs | {"ours": partial(backward, CTCLoss(), [narrow], *rest)})
+        best = min(ms[name] for name in theirs)
+        print_row(", ".join(map(str, shape)), f"{best:.2f}", f"{ms['ours']:.2f}", f"{best / ms['ours']:.1f}x")
 
 
 def three_products(hidden: Tensor, weight: Tensor, outputs: list[Tensor]) -> None:
@@ -111,10 +132,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
+    parser.add_argument("--drop-in", action="store_true", help="time only CTCLoss, beside torch.nn.CTCLoss")
     arguments = parser.parse_args()
     device, dtype = arguments.device, getattr(torch, arguments.dtype)
     print(f"{machine(device)}, {arguments.dtype}")
     torch.manual_seed(0)
+    if arguments.drop_in:
+        time_drop_in(device, dtype)
+        return
     time_logits(device, dtype)
     time_projection(device, dtype)
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:

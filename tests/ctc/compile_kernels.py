@@ -5,7 +5,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from nat_ctc import ctc_loss, linear_ctc_loss
+from nat_ctc import CTCLoss, ctc_loss, linear_ctc_loss
 from nat_ctc.ctc import cuda, operators
 from nat_ctc.ctc.cuda import lattice, softmax
 
@@ -21,7 +21,7 @@ class Compiler:
     def __getitem__(self, _):
         return self.compile
 
-    def compile(self, *values, num_warps, **constants):
+    def compile(self, *values, num_warps, enable_fp_fusion, **constants):
         signature = dict.fromkeys(self.kernel.arg_names, "constexpr")
         for parameter, value in zip(self.kernel.params, values, strict=False):
             if value is None:
@@ -32,7 +32,8 @@ class Compiler:
                 signature[parameter.name] = parameter.annotation_type or ("i32" if isinstance(value, int) else "fp32")
         for arch in (80, 90):
             source = ASTSource(self.kernel, signature, constants)
-            built = triton.compile(source, GPUTarget("cuda", arch, 32), {"num_warps": num_warps})
+            options = {"num_warps": num_warps, "enable_fp_fusion": enable_fp_fusion}
+            built = triton.compile(source, GPUTarget("cuda", arch, 32), options)
             assert built.asm["cubin"] and " atom." not in built.asm["ptx"]
             print(f"{self.kernel.__name__} sm_{arch}")
 
@@ -48,5 +49,6 @@ for dtype, labels, symbols, options in [
 ]:
     rest = torch.ones(2, labels, dtype=torch.int64), [3, 3], [1, 1]
     ctc_loss(torch.zeros(2, 3, symbols, dtype=dtype, requires_grad=True), *rest, **options).backward()
+CTCLoss()(torch.zeros(3, 2, 30, requires_grad=True), torch.ones(2, 20), [3, 3], [1, 1]).backward()
 hidden = torch.zeros(2, 3, 4, dtype=torch.float16, requires_grad=True)
 linear_ctc_loss(hidden, torch.zeros(500, 4).half(), torch.ones(2, 70, dtype=torch.int64), [3, 3], [1, 1])

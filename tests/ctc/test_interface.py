@@ -111,6 +111,20 @@ def test_compiles_into_one_graph(device, fused, reduction):
         assert_close(step(compiled, inputs), step(model, inputs))
 
 
+def test_float16_sums_the_weights_gradient_in_float32(device, interpreted):
+    """The sum is over float16's largest number until the loss scale is applied."""
+    if interpreted:
+        pytest.skip("4,000 frames take minutes in Triton's interpreter")
+    hidden = (60 + torch.randn(4, 1000, 8, device=device)).half()
+    weight = hidden.new_zeros(256, 8, requires_grad=True)
+    rest = torch.randint(1, 256, (4, 20)), [1000, 1000, 1000, 999], [20] * 4
+    exact = weight.detach().float().requires_grad_()
+    [expected] = torch.autograd.grad(ctc_loss(hidden.float() @ exact.T, *rest) / 1024, exact)
+    [found] = torch.autograd.grad(linear_ctc_loss(hidden, weight, *rest) / 1024, weight)
+    assert expected.abs().max() * 1024 > torch.finfo(torch.float16).max
+    assert_close(found.float(), expected, atol=1e-3, rtol=2e-3)
+
+
 def test_the_projection_never_holds_all_logits(monkeypatch):
     monkeypatch.setattr(operators, "_CHUNK_ELEMENTS", {"cpu": 1})
     kernels, rows = operators.backend(torch.device("cpu")), []
@@ -170,7 +184,7 @@ def test_triton_kernels_compile_for_ampere_and_hopper():
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     script = Path(__file__).with_name("compile_kernels.py")
     result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
     names = ("lattice_kernel", "link_kernel", "softmax_kernel")
     assert set(result.stdout.splitlines()) == {f"{name} sm_{arch}" for name in names for arch in (80, 90)}
 

@@ -69,6 +69,7 @@ def test_a_wholly_masked_frame_has_no_alignment(device):
     assert torch.autograd.grad(loss, logits)[0].eq(0).all()
 
 
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")  # NumPy's, for the NaN, in Triton's interpreter
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 def test_overflow_reaches_the_gradient_scaler(device, bad):
     logits = torch.randn(4, 40, device=device)

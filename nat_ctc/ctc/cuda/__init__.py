@@ -2,6 +2,7 @@
 
 Loops are `while` loops, which Triton's interpreter can run with bounds known only at run time.
 Lengths and labels are clamped, since on a GPU their check may still be on its way.
+Launches turn off fused multiply-adds, so that a GPU rounds as the interpreter does in the tests.
 """
 
 from nat_ctc.ctc.cuda.lattice import run_lattice

@@ -165,7 +165,7 @@ def lattice_kernel(
             taped += 1
             age -= 1
         entering, entering_h = _shift(label, 1, float("-inf")), _shift(label_h, 1, 0.0)
-    weights, entropies, share, slope = _merge(blank, blank_h, entering, entering_h, reach)
+    weights, entropies, share, slope = _merge(entering, entering_h, blank, blank_h, reach)
     weight = tl.sum(tl.where(u == labels, weights, 0.0))
     end = (u == labels) & (weights != float("-inf"))
     tl.store(summary + b * 3, weight)
@@ -174,7 +174,7 @@ def lattice_kernel(
 
     # Backwards. Each state now holds its posterior and, in `*_g`, the objective's gradient.
     bonus = tl.full([], entropy_weight, tl.float64).to(real)
-    on_blank, blank_g, new, new_g = _split(end.to(real), end.to(real), share, tl.where(end, slope, 0.0), bonus)
+    new, new_g, on_blank, blank_g = _split(end.to(real), end.to(real), share, tl.where(end, slope, 0.0), bonus)
     on_label, label_g, blank_frames = zero, zero, zero
     if limits is not None:
         _clear(rows, ages, width, used, 0.0)
@@ -245,5 +245,5 @@ def run_lattice(
             scores, columns, frame_lengths, target_lengths, limits, log_prior, summary, flow, tape, rows,
             time, scores.shape[2], most, cells, scores.stride(0), scores.stride(1),
             0 if log_prior is None else len(log_prior), entropy_weight, reach,
-            GATHERED=gathered, BLOCK=block, num_warps=min(block // 32, 16),
+            GATHERED=gathered, BLOCK=block, num_warps=min(block // 32, 16), enable_fp_fusion=False,
         )  # fmt: skip

@@ -50,16 +50,18 @@ def softmax_kernel(
     span = tl.where(frame % time < tl.load(frame_lengths + b), size, 0)  # of the logits to read
     logits += n * size
 
-    peak, mass, start = tl.full([], float("-inf"), real), tl.zeros([], real), 0
-    while start < span:
-        v = tl.multiple_of(start, BLOCK) + lanes
-        values = tl.load(logits + v, v < size, float("-inf")).to(real)
-        higher = tl.maximum(peak, tl.max(values))
-        shift = tl.where(higher == float("-inf"), 0.0, higher)
-        peak, mass = higher, mass * tl.exp(peak - shift) + tl.sum(tl.exp(values - shift))
-        start += BLOCK
-    peak, mass = tl.where(mass == 0, 0.0, peak), tl.where(mass == 0, 1.0, mass)
-    tl.store(norms + n, peak.to(tl.float64) + tl.log(mass))
+    peak, mass = tl.zeros([], real), tl.full([], 1.0, real)
+    if norms is not None:
+        peak, mass, start = tl.full([], float("-inf"), real), tl.zeros([], real), 0
+        while start < span:
+            v = tl.multiple_of(start, BLOCK) + lanes
+            values = tl.load(logits + v, v < size, float("-inf")).to(real)
+            higher = tl.maximum(peak, tl.max(values))
+            shift = tl.where(higher == float("-inf"), 0.0, higher)
+            peak, mass = higher, mass * tl.exp(peak - shift) + tl.sum(tl.exp(values - shift))
+            start += BLOCK
+        peak, mass = tl.where(mass == 0, 0.0, peak), tl.where(mass == 0, 1.0, mass)
+        tl.store(norms + n, peak.to(tl.float64) + tl.log(mass))
 
     if out is not None:
         out += n * size
@@ -94,7 +96,7 @@ def run_softmax(
     columns: Tensor,
     flow: Tensor,
     scales: Tensor | None,
-    norms: Tensor,
+    norms: Tensor | None,
     out: Tensor | None,
 ) -> None:
     """See `nat_ctc.ctc.backend.Backend`."""
@@ -104,8 +106,9 @@ def run_softmax(
     with torch.cuda.device_of(logits):
         if out is not None:
             links = columns.new_empty(batch, 2, most, dtype=torch.int32)
-            link_kernel[(batch * most,)](columns, links, most, COLUMNS=width, num_warps=1)
+            link_kernel[(batch * most,)](columns, links, most, COLUMNS=width, num_warps=1, enable_fp_fusion=False)
         softmax_kernel[(rows,)](
             logits, frames, frame_lengths, columns, links, flow, scales, norms, out, time, size, most,
             BLOCK=block, COLUMNS=width, num_warps=min(max(block // 512, width // 256, 1), 8),
+            enable_fp_fusion=False,
         )  # fmt: skip
