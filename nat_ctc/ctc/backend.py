@@ -49,13 +49,14 @@ class Backend(Protocol):
         columns: Tensor,
         flow: Tensor,
         scales: Tensor | None,
-        norms: Tensor,
+        norms: Tensor | None,
         out: Tensor | None,
     ) -> None:
         """Fill `norms` (N,), float64, with the log normaliser of each row of `logits` (N, V).
 
         Row n is frame `b * T + t = frames[n]`, or n. With `out`, which may be `logits`, also write
         `scales[b] * (softmax - flow)`, the flow scattered to its columns. Padding gets zeros.
+        Without `norms` the rows are log probabilities, and `exp(logits)` takes the place of the softmax.
         """
 
 
@@ -68,6 +69,8 @@ def backend(device: torch.device) -> Backend:
         return cpu
     if device.type == "cuda":
         from nat_ctc.ctc import cuda
+        from nat_ctc.ctc.cuda.driver import load_driver
 
+        load_driver()
         return cuda
     raise ValueError(f"The CTC kernels run on cpu and cuda tensors, not on {device.type}. Move them with .cpu().")
