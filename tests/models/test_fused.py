@@ -1,5 +1,8 @@
 """The CPU kernels against the stock operations that they replace."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from hypothesis import given
@@ -55,3 +58,38 @@ def test_masks_follow_the_seed_and_are_independent():
     assert torch.equal(first, mask(1))
     for other in (mask(2), first.roll(1, 0), first.roll(1, 1), first.roll(8, 1)):
         assert (first * other).mean().abs() < 0.015
+
+
+def attend_off_the_cpu():
+    """The meta device takes the path of a GPU."""
+    packed, lengths = torch.empty(2, 5, 3, 2, 8, dtype=torch.half, device="meta"), torch.ones(2, device="meta")
+    states = fused.self_attention(packed, torch.empty(2, 9, device="meta"), lengths)
+    return fused.attention(states, torch.cat([states, states], 2), 2, states[..., 0] > 0)
+
+
+def test_gpu_attention_avoids_cudnn_in_every_thread_and_leaves_it_on_for_others(monkeypatch):
+    allowed = []
+
+    def record(queries, *_):
+        time.sleep(0.002)  # lets another thread in
+        allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return queries
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", record)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: attend_off_the_cpu(), range(16)))
+    assert allowed == [False] * 32
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_gpu_attention_compiles_into_one_graph():
+    assert torch.compile(attend_off_the_cpu, fullgraph=True, backend="eager")().shape == (2, 5, 16)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_half_precision_attention_on_a_gpu_is_right_without_cudnn():
+    packed, bias, lengths = torch.randn(2, 21, 3, 4, 64), torch.randn(4, 9), torch.tensor([21, 13])
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        found = fused.self_attention(packed.cuda().half(), bias.cuda(), lengths.cuda())
+    assert not [event.name for event in profile.events() if "cudnn" in event.name]
+    assert_close(found.float().cpu(), fused.self_attention(packed, bias, lengths), atol=0.01, rtol=0.01)

@@ -3,13 +3,15 @@
 On a CPU, torch's dropout masks and biased attention take longer than all of the products.
 """
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import handle_torch_function, has_torch_function
 
 from nat_ctc.jit.lanes import LANES
@@ -17,6 +19,9 @@ from nat_ctc.models.fused.attention import Attention
 from nat_ctc.models.fused.dropout import AddDropped, RectifyDropped
 
 _stock = ContextVar("stock", default=False)
+# Not cuDNN's: it builds a plan for each new shape in each thread, and batches of text have many shapes.
+_GPU_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_backend_lock = threading.Lock()  # torch keeps one choice of backends for all threads
 
 
 @contextmanager
@@ -67,13 +72,23 @@ def distance_biases(by_distance: Tensor, length: int) -> Tensor:
     return by_distance[:, (positions[:, None] - positions).clamp(-reach, reach) + reach]
 
 
+def _scaled_dot_product(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """torch's attention of (B, H, T, D / H) inputs, with the heads joined: (B, T, D)."""
+    if queries.is_cpu:
+        heads = F.scaled_dot_product_attention(queries, keys, values, mask)
+    else:
+        with nullcontext() if torch.compiler.is_compiling() else _backend_lock, sdpa_kernel(_GPU_BACKENDS):
+            heads = F.scaled_dot_product_attention(queries, keys, values, mask)
+    return heads.transpose(1, 2).flatten(2)
+
+
 def attention(queries: Tensor, keys_values: Tensor, heads: int, live: Tensor) -> Tensor:
     """Attention of `queries` (B, T, D) to the `live` (B, S) among `keys_values` (B, S, 2D)."""
     if _is_watched(queries):
         return handle_torch_function(attention, (queries,), queries, keys_values, heads, live)
     keys, values = keys_values.unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4)
     queries = queries.unflatten(2, (heads, -1)).transpose(1, 2)
-    return F.scaled_dot_product_attention(queries, keys, values, live[:, None, None]).transpose(1, 2).flatten(2)
+    return _scaled_dot_product(queries, keys, values, live[:, None, None])
 
 
 def self_attention(packed: Tensor, by_distance: Tensor, lengths: Tensor) -> Tensor:
@@ -90,4 +105,4 @@ def self_attention(packed: Tensor, by_distance: Tensor, lengths: Tensor) -> Tens
     live = torch.arange(packed.shape[1], device=packed.device) < lengths[:, None]
     mask = torch.where(live[:, None, None], distance_biases(by_distance, packed.shape[1]), -torch.inf)
     queries, keys, values = packed.permute(2, 0, 3, 1, 4)
-    return F.scaled_dot_product_attention(queries, keys, values, mask.to(packed.dtype)).transpose(1, 2).flatten(2)
+    return _scaled_dot_product(queries, keys, values, mask.to(packed.dtype))
