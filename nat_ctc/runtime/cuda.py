@@ -14,6 +14,7 @@ from nat_ctc.runtime.stored import WEIGHTS, Stored
 from nat_ctc.text.subwords import BLANK, PAD, UNK
 
 _WARM_UP_RUNS = 2  # cuBLAS picks its kernels on the first, which a graph must not capture
+_capture_lock = threading.Lock()  # torch allows one capture at a time in a process
 
 
 class TorchEngine:
@@ -24,8 +25,13 @@ class TorchEngine:
     def __init__(self, stored: Stored, device: str, threads: int = 1) -> None:
         self.workers = min(threads, 2)  # one can split text while the other waits for the device
         self._device = torch.device(device)
-        if self._device.type == "cuda" and (self._device.index or 0) >= torch.cuda.device_count():
-            raise ValueError(f"This torch sees no GPU {device}. Use the CPU, or install a CUDA build of torch.")
+        if self._device.type == "cuda":
+            if (self._device.index or 0) >= torch.cuda.device_count():
+                raise ValueError(f"This torch sees no GPU {device}. Use the CPU, or install a CUDA build of torch.")
+            if self._device.index is None:  # each thread has its own current device, so fix it now
+                self._device = torch.device("cuda", torch.cuda.current_device())
+            # torch's default stream for captures belongs to the device that captured first.
+            self._stream = torch.cuda.Stream(self._device)
         with torch.device("meta"):
             model = CtcTranslator(TranslatorConfig(**stored.facts["config"]))
         model.load_state_dict(load(stored.read(WEIGHTS)), assign=True)
@@ -44,15 +50,15 @@ class TorchEngine:
 
     def _capture(self, shape: tuple[int, int]) -> tuple[Any, Tensor, Tensor, Tensor]:
         tokens, lengths = torch.full(shape, PAD, device=self._device), torch.ones(shape[0], device=self._device).long()
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(_WARM_UP_RUNS):
-                self._best_paths(tokens, lengths)
-        torch.cuda.current_stream().wait_stream(stream)
-        pool = next((other.pool() for other, *_ in self._graphs.values()), None)
-        with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):
-            paths = self._best_paths(tokens, lengths)
+        graph, pool = torch.cuda.CUDAGraph(), next((other.pool() for other, *_ in self._graphs.values()), None)
+        with _capture_lock:
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                for _ in range(_WARM_UP_RUNS):
+                    self._best_paths(tokens, lengths)
+            torch.cuda.current_stream().wait_stream(self._stream)
+            with torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
+                paths = self._best_paths(tokens, lengths)
         return graph, tokens, lengths, paths
 
     def _inputs(self, tokens: np.ndarray) -> tuple[Tensor, Tensor]:
