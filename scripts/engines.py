@@ -55,12 +55,18 @@ def fairseq(model: str, beam: int, device: str, data: str, batch: int) -> Transl
 def measure(engine: str, text: str, seconds: float, alone: bool, **options: Any) -> dict[str, Any]:
     """All lines at once, or each `alone`, again and again for at least `seconds`."""
     translate, lines = globals()[engine](**options), list(read_lines(Path(text)))
+
+    def one_pass() -> list[str]:
+        return [translate([line])[0] for line in lines] if alone else translate(lines)
+
     translate(lines[:1])
     translate(lines[:16])
+    if options["device"] != "cpu":  # a GPU's first batch of each shape captures a graph or chooses kernels
+        one_pass()
     times, deadline = [], time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
-        found = [translate([line])[0] for line in lines] if alone else translate(lines)
+        found = one_pass()
         times.append(time.perf_counter() - start)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     if (status := Path("/proc/self/status")).exists():  # on Linux, that figure starts from the parent's
