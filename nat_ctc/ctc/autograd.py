@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from nat_ctc.ctc import operators
-from nat_ctc.ctc.cpu.small import summed_loss
+from nat_ctc.ctc.cpu.small import reduced_loss
 from nat_ctc.ctc.problem import Problem
 from nat_ctc.ctc.recursion import ALL_PATHS
 from nat_ctc.jit.launch import Array, array
@@ -42,13 +42,15 @@ def _scaled(gradient: Tensor, factor: Tensor) -> Tensor:
 
 
 class SmallLoss(torch.autograd.Function):
-    """`summed_loss`, whose one pass over the logits also writes their gradient. It fills `summary`."""
+    """`reduced_loss`, whose one pass over the logits also writes their gradient. It fills `summary`."""
 
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, problem: Problem, zero_infinity: bool, summary: Array) -> Tensor:
-        loss, ctx.gradient = summed_loss(array(logits), problem, zero_infinity, summary)
+    def forward(
+        ctx: Any, logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool, normalise: bool, summary: Array
+    ) -> Tensor:
+        ctx.options = problem, reduction, zero_infinity, normalise
+        loss, ctx.gradient = reduced_loss(array(logits), problem, reduction, zero_infinity, normalise, summary)
         ctx.save_for_backward(logits)
-        ctx.problem = problem
         return torch.from_numpy(loss)
 
     @staticmethod
@@ -57,8 +59,10 @@ class SmallLoss(torch.autograd.Function):
         gradient, ctx.gradient = ctx.gradient, None
         if gradient is None:  # an earlier backward pass gave it away
             [logits] = ctx.saved_tensors
-            _, gradient = summed_loss(array(logits), ctx.problem, False, np.empty((len(logits), 3)))
-        return _scaled(torch.from_numpy(gradient), upstream), None, None, None
+            problem, reduction, zero_infinity, normalise = ctx.options
+            summary = np.empty((len(logits), 3))
+            _, gradient = reduced_loss(array(logits), problem, reduction, zero_infinity, normalise, summary)
+        return _scaled(torch.from_numpy(gradient), upstream), None, None, None, None, None
 
 
 class LogitLoss(torch.autograd.Function):

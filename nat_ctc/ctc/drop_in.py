@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from nat_ctc.ctc.alignment import best_columns
-from nat_ctc.ctc.autograd import LogitLoss
+from nat_ctc.ctc.loss import logit_outcome
 from nat_ctc.ctc.problem import Lengths, check_floats, check_reduction, pose
 
 
@@ -70,7 +70,7 @@ class CTCLoss(torch.nn.CTCLoss):
             scores.shape, scores.device, _trimmed(targets, target_lengths), input_lengths, target_lengths,
             self.blank, self.entropy_weight, self.spacing, self.log_prior, "input_lengths",
         )  # fmt: skip
-        loss, _ = LogitLoss.apply(scores, problem, self.reduction, self.zero_infinity, False)
+        loss = logit_outcome(scores, problem, self.reduction, self.zero_infinity, normalise=False).loss
         return loss if is_batched else loss.squeeze(0)
 
 

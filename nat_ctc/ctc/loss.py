@@ -41,13 +41,17 @@ def _is_small(tensor: Tensor, logits: int) -> bool:
     return tensor.is_cpu and not torch.compiler.is_compiling() and logits <= _SMALL
 
 
-def logit_outcome(logits: Tensor, problem: Problem, reduction: Reduction, zero_infinity: bool) -> Outcome:
-    """`ctc_loss` of a checked problem, with the lattice's findings."""
-    is_plain = reduction == "sum" and problem.spacing is None and logits.dtype in (torch.float32, torch.float64)
-    if is_plain and _is_small(logits, logits.numel()) and logits.requires_grad and torch.is_grad_enabled():
+def logit_outcome(
+    logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool, *, normalise: bool = True
+) -> Outcome:
+    """`ctc_loss` of a checked problem, with the lattice's findings. Without `normalise`, of log probabilities."""
+    options = problem, reduction, zero_infinity, normalise
+    is_plain = reduction != "none" and problem.spacing is None and logits.dtype in (torch.float32, torch.float64)
+    wants_gradient = logits.requires_grad and torch.is_grad_enabled()
+    if is_plain and wants_gradient and _is_small(logits, logits.numel()) and logits.is_contiguous():
         summary = np.empty((logits.shape[0], 3))
-        return Outcome(SmallLoss.apply(logits, problem, zero_infinity, summary), torch.from_numpy(summary))
-    return Outcome(*LogitLoss.apply(logits, problem, reduction, zero_infinity, True))
+        return Outcome(SmallLoss.apply(logits, *options, summary), torch.from_numpy(summary))
+    return Outcome(*LogitLoss.apply(logits, *options))
 
 
 def projected_outcome(

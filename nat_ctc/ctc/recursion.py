@@ -166,6 +166,7 @@ def _backward(
         flow[t, 0] = total(all_blanks[1])
         for u in range(labels):
             flow[t, u + 1] = emitted[u]
+        flow[t, labels + 1 :] = 0.0
     return blank_frames
 
 
@@ -214,7 +215,7 @@ def strided_lattice(
     tape = scratch[_state_size(width, ages) :].view(flow.dtype)
     weight, entropy = _forward(scores, frames, time_step, index, prior, repeats, ages, step, reach, tape, scratch)
     summary[0], summary[1], summary[2] = weight, 0.0, 0.0
-    flow[:] = 0.0
+    flow[frames if weight != -np.inf else 0 :] = 0.0
     if weight != -np.inf:
         summary[1] = entropy
         summary[2] = _backward(flow[:frames], labels, repeats, ages, step, entropy_weight, tape, scratch)

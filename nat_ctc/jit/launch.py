@@ -67,7 +67,6 @@ def _set_numba_threads(threads: int) -> None:
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """Compile a function with a `prange` loop, cached on disk. The loop must not allocate: see `scratch.py`.
 
-    The result takes tensors in place of arrays. Tensors that the kernel writes to must be contiguous.
     On one thread it runs a serial build, which never enters OpenMP and so is safe in a forked process.
     """
     twin = FunctionType(function.__code__, function.__globals__)
@@ -77,6 +76,6 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     def launch(*arguments: Any) -> None:
         if (threads := thread_count()) > 1:
             _set_numba_threads(threads)
-        (parallel if threads > 1 else serial)(*[array(a) if isinstance(a, Tensor) else a for a in arguments])
+        (parallel if threads > 1 else serial)(*arguments)
 
     return launch

@@ -39,9 +39,9 @@ def test_equals_torch_after_log_softmax(device, options):
     assert_as_torch(logits, TARGETS, FRAMES, LABELS, prepare=lambda x: x.log_softmax(2), **options)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_equals_torch_on_a_leaf_that_is_not_normalised_in_any_layout(device, layout):
-    assert_as_torch(LAYOUTS[layout](torch.randn(7, 3, 5, device=device)), TARGETS, FRAMES, LABELS, reduction="none")
+@pytest.mark.parametrize(("layout", "reduction"), [*((layout, "none") for layout in LAYOUTS), ("batch-major", "mean")])
+def test_equals_torch_on_a_leaf_that_is_not_normalised_in_any_layout(device, layout, reduction):
+    assert_as_torch(LAYOUTS[layout](torch.randn(7, 3, 5, device=device)), TARGETS, FRAMES, LABELS, reduction=reduction)
 
 
 @pytest.mark.parametrize(

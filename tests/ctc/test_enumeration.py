@@ -82,18 +82,22 @@ def test_loss_and_gradient(device, case, weight, reduction, precision, layout):
 
 
 @settings(max_examples=30)
-@given(case=cases(), weight=WEIGHTS, precision=PRECISIONS, linear=st.booleans())
-def test_the_short_cut_for_small_sums(case, weight, precision, linear):
+@given(
+    case=cases(), weight=WEIGHTS, precision=PRECISIONS, linear=st.booleans(), reduction=st.sampled_from(["sum", "mean"])
+)
+def test_the_short_cut_for_small_batches(case, weight, precision, linear, reduction):
     case = case._replace(options=case.options | {"spacing": None})
     originals, function = [case.logits.clone().requires_grad_()], ctc_loss
     if linear:
         case, function = case._replace(frames=[7] * len(case.frames)), linear_ctc_loss
         originals.append(torch.randn([case.logits.shape[2]] * 2, dtype=torch.float64).div(4).requires_grad_())
     inputs = [tensor.detach().to(precision[0]).requires_grad_() for tensor in originals]
-    found = function(*inputs, *case.arguments("cpu"), entropy_weight=weight, zero_infinity=True, **case.options)
+    found = function(
+        *inputs, *case.arguments("cpu"), entropy_weight=weight, reduction=reduction, zero_infinity=True, **case.options
+    )
     assert found.grad_fn.name() == "SmallLossBackward"
     found.backward(retain_graph=True)  # the comparison's pass is then a second one
-    expected = case.expected_loss(F.linear(*originals) if linear else originals[0], weight, "sum")
+    expected = case.expected_loss(F.linear(*originals) if linear else originals[0], weight, reduction)
     first = [tensor.grad.double() for tensor in inputs]
     right = torch.autograd.grad(expected, originals, retain_graph=True)
     assert_close(first, list(right), atol=precision[1], rtol=precision[1])

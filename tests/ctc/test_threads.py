@@ -75,7 +75,7 @@ def test_no_kernel_allocates(monkeypatch):
         def run(*arguments):
             before = rtsys.get_allocation_stats().alloc
             kernel(*arguments)
-            arrays = sum(isinstance(argument, launch.Array | torch.Tensor) for argument in arguments)
+            arrays = sum(isinstance(argument, launch.Array) for argument in arguments)
             extra[name] = max(extra.get(name, 0), rtsys.get_allocation_stats().alloc - before - arrays)
 
         return run
@@ -114,7 +114,7 @@ def test_running_out_of_memory_is_an_error():
         nat_ctc.ctc_loss(logits[:, :50], targets[:, :10], [50, 50], [10, 10])
         for megabytes in (650, 100):  # too few for the tape, and then for the flow too
             resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + megabytes * 10**6, -1))
-            for reduction in ("sum", "mean"):
+            for reduction in ("sum", "none"):
                 try:
                     print(nat_ctc.ctc_loss(logits, targets, [50, 15000], [10, 3000], reduction=reduction))
                 except MemoryError:

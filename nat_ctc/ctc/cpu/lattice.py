@@ -74,7 +74,7 @@ def launch_lattice(
     bounds = _scratch_bounds(min(thread_count(), len(flow)), frame_lengths, target_lengths, limits, flow)
     _lattice_kernel(
         flat, *steps, gathered, columns, frame_lengths, target_lengths, limits,
-        NO_PRIOR if log_prior is None else log_prior.double(), entropy_weight, reach, summary, flow,
+        NO_PRIOR if log_prior is None else array(log_prior.double()), entropy_weight, reach, summary, flow,
         np.empty(bounds[-1]), bounds,
     )  # fmt: skip
 

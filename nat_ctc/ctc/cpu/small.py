@@ -1,4 +1,4 @@
-"""A small problem's summed loss, with no torch call between the kernels: each would cost as much as its lattice."""
+"""A small problem's reduced loss, with no torch call between the kernels: each would cost as much as its lattice."""
 
 import numpy as np
 
@@ -11,25 +11,43 @@ from nat_ctc.jit.launch import Array
 
 
 @compiled
-def _total(norms: Array, summary: Array, entropy_weight: float, zero_infinity: bool, out: Array) -> None:
-    losses = norms.sum(1) - (summary[:, 0] + entropy_weight * summary[:, 1])
-    out[()] = (losses[losses != np.inf] if zero_infinity else losses).sum()
+def _scales(summary: Array, target_lengths: Array, is_mean: bool) -> Array:
+    """The weight of each sentence in the loss and its gradient; 0 if it has no alignment."""
+    weights = 1 / (np.maximum(target_lengths, 1) * len(summary)) if is_mean else np.ones(len(summary))
+    return weights * (summary[:, 0] != -np.inf)
 
 
-def summed_loss(logits: Array, problem: Problem, zero_infinity: bool, summary: Array) -> tuple[Array, Array]:
-    """The loss of contiguous `logits` (B, T, V) without spacing, and its gradient. Fills `summary` (B, 3)."""
+@compiled
+def _total(norms: Array, summary: Array, scales: Array, entropy_weight: float, zero_infinity: bool, out: Array) -> None:
+    total = 0.0
+    for b in range(len(summary)):
+        loss = norms[b].sum() - (summary[b, 0] + entropy_weight * summary[b, 1])
+        if loss != np.inf:
+            total += scales[b] * loss
+        elif not zero_infinity:
+            total += loss
+    out[()] = total
+
+
+def reduced_loss(
+    logits: Array, problem: Problem, reduction: str, zero_infinity: bool, normalise: bool, summary: Array
+) -> tuple[Array, Array]:
+    """The "sum" or "mean" loss of contiguous `logits` (B, T, V) without spacing, and its gradient.
+
+    Fills `summary` (B, 3). Without `normalise` the logits are log probabilities.
+    """
     (batch, frames, symbols), dtype, weight = logits.shape, logits.dtype, problem.entropy_weight
     columns, frame_lengths = problem.columns.numpy(), problem.frame_lengths.numpy()
-    flow = np.empty((batch, frames, columns.shape[1]), dtype)
+    target_lengths, flow = problem.target_lengths.numpy(), np.empty((batch, frames, columns.shape[1]), dtype)
     launch_lattice(
-        logits, False, columns, frame_lengths, problem.target_lengths.numpy(), NO_LIMITS,
+        logits, False, columns, frame_lengths, target_lengths, NO_LIMITS,
         problem.log_prior, weight, ALL_PATHS, summary, flow,
     )  # fmt: skip
-    loss, norms, gradient = np.empty((), dtype), np.empty((batch, frames)), np.empty_like(logits)
-    scales = (summary[:, 0] != -np.inf).astype(np.float64)
+    loss, norms, gradient = np.empty((), dtype), np.empty((batch, frames * normalise)), np.empty_like(logits)
+    scales = _scales(summary, target_lengths, reduction == "mean")
     launch_softmax(
         logits.reshape(-1, symbols), EVERY_FRAME, frame_lengths, columns, flow, scales,
         norms.ravel(), gradient.reshape(-1, symbols),
     )  # fmt: skip
-    _total(norms, summary, weight, zero_infinity, loss)
+    _total(norms, summary, scales, weight, zero_infinity, loss)
     return loss, gradient

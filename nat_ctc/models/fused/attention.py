@@ -14,7 +14,7 @@ from nat_ctc.jit import BLOCK
 from nat_ctc.jit.attention import against, copy_rows, product, softmax
 from nat_ctc.jit.functions import inlined, whole_vectors
 from nat_ctc.jit.lanes import LANES, like, load, store
-from nat_ctc.jit.launch import Array, kernel, thread_count
+from nat_ctc.jit.launch import Array, array, kernel, thread_count
 from nat_ctc.jit.scratch import SLACK, aligned, take
 
 
@@ -111,7 +111,7 @@ def _launch(packed: Tensor, by_distance: Tensor, lengths: Tensor, upstream: Tens
     workers = min(thread_count(), batch * heads)
     by_table = torch.zeros(workers, *by_distance.shape)
     scratch = np.empty((workers, _scratch_size(time, heads, width)), np.float32)
-    _attend(packed, by_distance.float(), lengths, upstream.view(-1), out.view(-1), by_table, scratch)
+    _attend(*map(array, (packed, by_distance.float(), lengths, upstream.view(-1), out.view(-1), by_table)), scratch)
     return by_table
 
 

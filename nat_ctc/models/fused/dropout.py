@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nat_ctc.jit.functions import inlined
 from nat_ctc.jit.lanes import LANES, count, load, store, where
-from nat_ctc.jit.launch import Array, kernel
+from nat_ctc.jit.launch import Array, array, kernel
 
 
 def _seed() -> int:
@@ -55,13 +55,13 @@ class AddDropped(torch.autograd.Function):
     def forward(ctx: Any, stream: Tensor | None, update: Tensor, rate: float) -> Tensor:
         ctx.seed, ctx.rate, ctx.dtype = _seed(), rate, update.dtype
         out = (update if stream is None else stream).new_empty(update.shape)
-        _add_dropped(update[:0] if stream is None else stream, update, ctx.seed, rate, out)
+        _add_dropped(array(update[:0] if stream is None else stream), array(update), ctx.seed, rate, array(out))
         return out
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, None]:
         out = upstream.new_empty(upstream.shape, dtype=ctx.dtype)
-        _add_dropped(upstream[:0], upstream, ctx.seed, ctx.rate, out)
+        _add_dropped(array(upstream[:0]), array(upstream), ctx.seed, ctx.rate, array(out))
         return upstream if ctx.needs_input_grad[0] else None, out, None
 
 
@@ -70,7 +70,7 @@ class RectifyDropped(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, rate: float) -> Tensor:
-        _rectify_dropped(values, _seed(), float(rate))
+        _rectify_dropped(array(values), _seed(), float(rate))
         ctx.mark_dirty(values)
         ctx.save_for_backward(values)
         ctx.scale = 1 / (1 - rate)
@@ -79,5 +79,6 @@ class RectifyDropped(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
         out = upstream.new_empty(upstream.shape)
-        _gate(*ctx.saved_tensors, upstream, ctx.scale, out)
+        [outputs] = ctx.saved_tensors
+        _gate(array(outputs), array(upstream), ctx.scale, array(out))
         return out, None
