@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nat_ctc.folders import ALIGNMENTS, new_folder, read_manifest
+from nat_ctc.folders import ALIGNMENTS, read_manifest
+from nat_ctc.publishing import new_folder
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.subwords import Subwords
 from nat_ctc_data_prep.binarise import write_dataset
@@ -36,7 +37,13 @@ def _chunks(data: Path, split: str, languages: tuple[str, str], subwords: Subwor
 
 def _train(pairs: Iterable[Sentences]) -> Callable[[list[Sentences]], list[list[int]]]:
     """fast_align (Dyer et al., 2013), on subwords."""
-    from thot.alignment import FastAlignModel
+    try:
+        from thot.alignment import FastAlignModel
+    except ModuleNotFoundError:
+        raise ValueError(
+            "Aligning needs sil-thot, which has no wheel for this platform. Build it with `pip install sil-thot`, "
+            "or bring your own links."
+        ) from None
 
     model = FastAlignModel()
     for source, target in pairs:
@@ -96,7 +103,7 @@ def align(data: Path, links: dict[str, Path]) -> dict[str, Any]:
     manifest, subwords = read_manifest(data, "data"), Subwords.load(data)
     languages, sizes, aligner = (manifest["source"], manifest["target"]), manifest["pairs"], None
     facts = {"source": languages[0], "target": languages[1], "pairs": sizes}
-    with new_folder(data / ALIGNMENTS, ALIGNMENTS, facts) as folder:
+    with new_folder(data / ALIGNMENTS, ALIGNMENTS, facts, links.values()) as folder:
         for split in sorted(sizes, key=lambda split: split not in links):  # a bad file fails before any training
             chunks = _chunks(data, split, languages, subwords)
             if split in links:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nat_ctc.text.lines import text_blocks, write_lines
-from nat_ctc.text.subwords import EOS, FILE_NAME, UNK, Subwords
+from nat_ctc.text.lines import text_blocks
+from nat_ctc.text.subwords import EOS, Subwords
 from nat_ctc_data_prep.corpus import Pair
 from nat_ctc_data_prep.parallel import in_parallel
 
@@ -52,7 +52,6 @@ class BlockEncoder:
 
 def binarise(folder: Path, languages: Pair, splits: Iterable[str], subwords: Subwords) -> None:
     """Add everything that fairseq reads to a `folder` that has text/{split}.{language}."""
-    (folder / FILE_NAME).write_bytes(subwords.model)
     counts, dtype = np.zeros(len(subwords), np.int64), np.uint16 if len(subwords) < 1 << 16 else np.int32
 
     def counted(part: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -64,6 +63,4 @@ def binarise(folder: Path, languages: Pair, splits: Iterable[str], subwords: Sub
             parts = in_parallel(BlockEncoder(subwords), text_blocks(folder / "text" / f"{split}.{language}"))
             prefix = folder / f"{split}.{'-'.join(languages)}.{language}"
             write_dataset(prefix, dtype, map(counted, parts) if split == "train" else parts)
-    for language in languages:
-        entries = (f"{subwords.piece(symbol)} {counts[symbol]}" for symbol in range(UNK + 1, len(subwords)))
-        write_lines(folder / f"dict.{language}.txt", entries)
+    subwords.save(folder, languages, counts.tolist())

@@ -38,9 +38,15 @@ def read_pairs(prefix: Path, languages: Pair) -> Iterator[Pair]:
             )
 
 
+def files_of(path: Path, languages: Pair) -> list[Path]:
+    """The files of a corpus: `path` itself, or the two that have it as their prefix."""
+    is_prefix = any(Path(f"{path}.{languages[0]}{suffix}").exists() for suffix in COMPRESSIONS)
+    return [path] if path.is_file() and not is_prefix else [side(path, language) for language in languages]
+
+
 def read_corpus(path: Path, languages: Pair) -> Iterator[Pair]:
     """The pairs of one file in a format that its name tells, or of two line-aligned files with this prefix."""
-    if not path.is_file() or any(Path(f"{path}.{languages[0]}{suffix}").exists() for suffix in COMPRESSIONS):
+    if files_of(path, languages) != [path]:
         return read_pairs(path, languages)
     from nat_ctc_data_prep.formats import READERS
 

@@ -2,23 +2,26 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from nat_ctc.folders import new_file, new_folder, read_manifest
+from nat_ctc.folders import read_manifest
+from nat_ctc.publishing import new_file, new_folder
 from nat_ctc.text.lines import normalise, read_lines, write_lines
 from nat_ctc.text.subwords import Subwords
 from nat_ctc_data_prep.binarise import binarise
 from nat_ctc_data_prep.cleaning import MOST_BYTES, REASONS, clean
 from nat_ctc_data_prep.corpus import Pair, read_pairs, write_pairs
+from nat_ctc_data_prep.repair import Repair
 
 SHARD_LINES = 5000
+_BEYOND_REPAIR = "unknown pieces or spans not restored"
 
 
 def _translated(lines: Iterable[str], translate: Callable[[list[str]], list[str]], shards: Path) -> Iterator[Pair]:
-    """Each line with its translation.
+    """Each line with the teacher's raw translation.
 
     A shard is written whole and named by the hash of its sources, so whatever stopped a run, a
     later one can only find translations of the very lines that it wants.
@@ -35,6 +38,15 @@ def _translated(lines: Iterable[str], translate: Callable[[list[str]], list[str]
         yield from zip(sources, read_lines(shard), strict=True)
 
 
+def _repaired(pairs: Iterable[Pair], repair: Repair, dropped: dict[str, int]) -> Iterator[Pair]:
+    dropped[_BEYOND_REPAIR] = 0
+    for source, raw in pairs:
+        if (target := repair(source, raw) if raw else raw) is None:
+            dropped[_BEYOND_REPAIR] += 1
+        else:
+            yield source, target
+
+
 def distill(
     data: Path,
     out: Path,
@@ -43,21 +55,28 @@ def distill(
     mono: list[Path],
     with_references: bool,
     track: Callable[..., Iterable[Pair]] = lambda pairs, total: pairs,
+    can_write: Callable[[str], bool] | None = None,
+    real_text: Sequence[Path] = (),
+    inputs: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    """Write `out`, with the subwords and held-out sets of `data`. `shards` must hold only this teacher's work."""
+    """Write `out`, with the subwords and held-out sets of `data`. `shards` must hold only this teacher's work.
+
+    What the teacher cannot write is restored with the help of the references and of `real_text`.
+    """
     manifest = read_manifest(data, "data")
-    if out.resolve() == data.resolve():
-        raise ValueError(f"Distilling into {data} would overwrite its references. Choose another --out.")
     languages, sizes, dropped = (manifest["source"], manifest["target"]), manifest["pairs"], dict.fromkeys(REASONS, 0)
     facts = {key: manifest[key] for key in ("source", "target", "pairs", "vocabulary")} | {"dropped": dropped}
     files = [data / "text" / f"train.{languages[0]}", *mono]
     total = sum(1 for path in files for _ in read_lines(path))  # which also finds a bad line before any work
-    with new_folder(out, "data", facts) as folder:
+    with new_folder(out, "data", facts, [data, shards, *mono, *real_text, *inputs]) as folder:
         text = shutil.copytree(data / "text", folder / "text", ignore=shutil.ignore_patterns("train.*"))
         held_out = {line for path in text.glob(f"*.{languages[0]}") for line in read_lines(path)}
         pairs = track(
             chain.from_iterable(_translated(read_lines(path), translate, shards) for path in files), total=total
         )
+        if can_write is not None:
+            texts = [data / "text" / f"train.{languages[1]}", *real_text]
+            pairs = _repaired(pairs, Repair(can_write, lambda: chain.from_iterable(map(read_lines, texts))), dropped)
         references = read_pairs(data / "text" / "train", languages) if with_references else ()
         sizes["train"] = write_pairs(text / "train", languages, clean(chain(references, pairs), held_out, dropped))
         if not sizes["train"]:

@@ -1,9 +1,13 @@
 """Spread a stream of work over all cores, in order and in bounded memory."""
 
 import multiprocessing
+import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from itertools import chain, islice
 from typing import Any
 
@@ -13,9 +17,15 @@ _WORTH_A_POOL = 32  # items
 _work: list[Any] = []  # in a worker, its function
 
 
+def _end_with_parent() -> None:
+    multiprocessing.parent_process().join()  # type: ignore[union-attr]
+    os._exit(1)
+
+
 def _start(function: Callable[[Any], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     _work.append(function)
 
 
@@ -30,10 +40,16 @@ def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterato
     if len(first) < _WORTH_A_POOL or cores() == 1:
         yield from map(function, chain(first, stream))
         return
-    with multiprocessing.get_context("fork").Pool(cores(), _start, (function,)) as pool:
-        pending: deque[Any] = deque()
+    pool, pending = ProcessPoolExecutor(cores(), multiprocessing.get_context("fork"), _start, (function,)), deque[Any]()
+    try:
         for item in chain(first, stream):
-            pending.append(pool.apply_async(_call, (item,)))
+            pending.append(pool.submit(_call, item))
             if len(pending) > 4 * cores():
-                yield pending.popleft().get()
-        yield from (result.get() for result in pending)
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    except BrokenProcessPool:
+        raise ChildProcessError(
+            "A worker process was killed, perhaps for lack of memory. Run the command again."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)

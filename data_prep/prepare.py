@@ -1,16 +1,16 @@
 """`nat-ctc prepare`: clean, hold out, learn subwords, binarise. The training set is only ever streamed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from nat_ctc.folders import new_folder
+from nat_ctc.publishing import new_folder
 from nat_ctc.text.subwords import SMALLEST_VOCABULARY, Subwords
 from nat_ctc_data_prep.binarise import binarise
 from nat_ctc_data_prep.cleaning import REASONS, choose_held_out, clean, detokenised
-from nat_ctc_data_prep.corpus import Pair, read_corpus, read_pairs, side, write_pairs
+from nat_ctc_data_prep.corpus import Pair, files_of, read_corpus, read_pairs, side, write_pairs
 
 _SUBWORD_SAMPLE = 500_000  # pairs
 
@@ -53,12 +53,13 @@ def prepare(
     out: Path,
     languages: Pair,
     train: list[Path],
-    valid: Path | None = None,
-    test: Path | None = None,
+    valid: Sequence[Path] = (),
+    test: Sequence[Path] = (),
     vocabulary: int | None = None,
     detokenise: bool = False,
+    subwords: Subwords | None = None,
 ) -> dict[str, Any]:
-    """Write the data folder `out`, whole or not at all, and return its manifest's facts."""
+    """Write the data folder `out`, and return its manifest. By default it learns subwords."""
     _check(languages, vocabulary)
     sizes: dict[str, int] = {"train": 0}
     dropped = dict.fromkeys(REASONS, 0)
@@ -68,26 +69,28 @@ def prepare(
         pairs = read_corpus(path, languages)
         return detokenised(pairs, languages) if detokenise else pairs
 
-    with new_folder(out, "data", facts) as folder:
+    inputs = [file for path in (*train, *valid, *test) for file in files_of(path, languages)]
+    with new_folder(out, "data", facts, inputs) as folder:
         text = folder / "text"
         text.mkdir()
         held_out: set[str] = set()
-        for split, prefix in (("valid", valid), ("test", test)):
-            if prefix is not None:
+        for name, paths in (("valid", valid), ("test", test)):
+            for number, prefix in enumerate(paths):
                 # Two line-aligned files keep every line, so that translations line up with them.
                 pairs = [pair for pair in read(prefix) if all(pair) or not prefix.is_file()]
                 if not pairs:
-                    raise ValueError(f"The {split} set {prefix} is empty. Fill it, or leave --{split} out.")
+                    raise ValueError(f"The {name} set {prefix} is empty. Fill it, or leave --{name} out.")
+                split = f"{name}{number or ''}"  # as fairseq-preprocess names them
                 sizes[split] = write_pairs(text / split, languages, pairs)
                 held_out.update(source for source, _ in pairs)
         raw = chain.from_iterable(map(read, train))
         sizes["train"] = write_pairs(text / "train", languages, clean(raw, held_out, dropped))
-        if valid is None:
+        if not valid:
             _hold_out(text, languages, sizes)
         if not sizes["train"]:
             reasons = "".join(f", {count:,} dropped ({reason})" for reason, count in dropped.items() if count)
             raise ValueError(f"No training pair is left: {sizes['valid']:,} are for validation{reasons}.")
-        subwords = _learn_subwords(text / "train", languages, sizes["train"], vocabulary)
+        subwords = subwords or _learn_subwords(text / "train", languages, sizes["train"], vocabulary)
         facts["vocabulary"] = len(subwords)
         binarise(folder, languages, sizes, subwords)
     return facts

@@ -15,7 +15,8 @@ from sacrebleu import BLEU
 from sacrebleu.significance import PairedTest
 from timing import print_row
 
-from nat_ctc.folders import MANIFEST, claim_folder, digest, read_manifest
+from nat_ctc.folders import MANIFEST, digest, read_manifest
+from nat_ctc.publishing import resumable_folder
 from nat_ctc.plugin.pretrained import load_hub
 from nat_ctc.recipes import commands, presets, quickstart
 from nat_ctc.text.lines import read_lines
@@ -88,7 +89,11 @@ def main() -> None:
     logging.disable(logging.INFO)
     language, split = read_manifest(arguments.data, "data")["target"], arguments.split
     settings = {"data": digest([arguments.data / MANIFEST]), "updates": arguments.updates}
-    claim_folder(arguments.out, "comparison", settings, results="*/*.pt")
+    with resumable_folder(arguments.out, "comparison", settings, results="*/*.pt"):
+        compare(arguments, language, split)
+
+
+def compare(arguments: argparse.Namespace, language: str, split: str) -> None:
     references = [list(read_lines(arguments.data / "text" / f"{split}.{language}"))]
     bleu, systems, rows = BLEU(tokenize=tokenizer_for(language), references=references), [], []
     for name, flags in STUDIES[arguments.study].items():

@@ -19,7 +19,8 @@ from sacrebleu import BLEU
 from sacrebleu.significance import PairedTest
 from timing import machine, print_row
 
-from nat_ctc.folders import ALIGNMENTS, MANIFEST, claim_folder, digest, read_manifest
+from nat_ctc.folders import ALIGNMENTS, MANIFEST, digest, read_manifest
+from nat_ctc.publishing import resumable_folder
 from nat_ctc.plugin.pretrained import LineTranslator, load_hub
 from nat_ctc.recipes import commands, presets, quickstart
 from nat_ctc.recipes.tuning import tune_fusion
@@ -135,7 +136,13 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     data, out, manifest = arguments.data, arguments.out, read_manifest(arguments.data, "data")
-    claim_folder(out, "comparison", {"data": digest([data / MANIFEST]), "updates": arguments.updates}, results="*/*.pt")
+    settings = {"data": digest([data / MANIFEST]), "updates": arguments.updates}
+    with resumable_folder(out, "comparison", settings, results="*/*.pt"):
+        compare(arguments, manifest)
+
+
+def compare(arguments: argparse.Namespace, manifest: dict) -> None:
+    data, out = arguments.data, arguments.out
     languages = manifest["source"], manifest["target"]
     valid, test = (
         [*map(list, zip(*read_pairs(data / "text" / split, languages), strict=True))] for split in ("valid", "test")

@@ -32,7 +32,8 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     out, data, updates = arguments.out, arguments.out / "data", arguments.updates
-    corpora.obtain(None, out, "comparison", None, None, updates=updates).prepare(data, "--vocab-size", 800)
+    with corpora.obtain(None, out, "comparison", None, None, updates=updates) as corpus:
+        corpus.prepare(data, "--vocab-size", 800)
     commands.show("nat-ctc", "align", data, log=out / "align.log")
     if not (arpa := out / "lm.arpa").exists():
         commands.show("nat-ctc", "lm", data, "--out", arpa, log=out / "lm.log")

@@ -15,9 +15,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="the model is left in OUT/model")
     arguments = parser.parse_args()
     out, data = arguments.out, arguments.out / "data"
-    corpora.obtain(arguments.corpus, out, "demo", "en", "de").prepare(data, "--vocab-size", VOCABULARY)
-    checkpoint = commands.train(data, out / "checkpoints", FLAGS, UPDATES)
-    commands.show("nat-ctc", "export", checkpoint, "--data", data, "--out", out / "model", log=out / "export.log")
+    with corpora.obtain(arguments.corpus, out, "demo", "en", "de") as corpus:
+        corpus.prepare(data, "--vocab-size", VOCABULARY)
+        checkpoint = commands.train(data, out / "checkpoints", FLAGS, UPDATES)
+        commands.show("nat-ctc", "export", checkpoint, "--data", data, "--out", out / "model", log=out / "export.log")
 
 
 if __name__ == "__main__":

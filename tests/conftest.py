@@ -37,7 +37,7 @@ def data(corpus):
     from nat_ctc_data_prep.align import align
     from nat_ctc_data_prep.prepare import prepare
 
-    prepare(corpus / "data", ("en", "de"), [corpus / "train"], corpus / "valid", corpus / "test", 550)
+    prepare(corpus / "data", ("en", "de"), [corpus / "train"], [corpus / "valid"], [corpus / "test"], 550)
     align(corpus / "data", {})
     return corpus / "data"
 
@@ -64,7 +64,7 @@ def exported(data, trained, tmp_path_factory):
     """A model folder with the default settings."""
     from nat_ctc.cli.export import export
 
-    export(trained.best, data, folder := tmp_path_factory.mktemp("exported") / "model")
+    export(trained.best, folder := tmp_path_factory.mktemp("exported") / "model", data)
     return folder
 
 

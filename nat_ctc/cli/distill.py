@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from nat_ctc.cli.options import Arpa, ArpaWeight, DataArgument, LengthBonus, Mono
+from nat_ctc.cli.options import PATH, Arpa, ArpaWeight, DataArgument, LengthBonus, Mono, Precision
 from nat_ctc.cli.prepare import print_facts
 
 
@@ -19,7 +19,14 @@ def distill(
     mono: Mono = None,
     with_references: Annotated[bool, Option("--with-references", help="Keep the human translations too.")] = False,
     beam: Annotated[int | None, Option(min=1, help="Beam size. Default: 4, or 8 with --drafts.")] = None,
-    teacher_data: Annotated[Path | None, Option(help="A fairseq teacher's data folder. Default: DATA.")] = None,
+    teacher_data: Annotated[
+        Path | None, Option(help="The data folder of a teacher from 0.5 or earlier. Default: DATA.")
+    ] = None,
+    precision: Annotated[Precision, Option(help="int8 is faster, most of all for a large teacher.")] = Precision.fp32,
+    real_text: Annotated[
+        list[Path] | None,
+        Option(metavar=PATH, help="Target-language text, to restore letters that the teacher lacks. May be repeated."),
+    ] = None,
     prefix: Annotated[str | None, Option(help="A Hugging Face teacher's prompt. Default: its own.")] = None,
     shards: Annotated[Path | None, Option(help="Where finished translations are kept. Default: OUT.shards.")] = None,
     drafts: Annotated[
@@ -30,8 +37,9 @@ def distill(
     length_bonus: LengthBonus = None,
 ) -> None:
     """Translate the training sources with a teacher, for a student to learn from. Run it again to resume."""
-    from nat_ctc.folders import MANIFEST, claim_folder, digest, read_manifest
+    from nat_ctc.folders import MANIFEST, digest, read_manifest
     from nat_ctc.progress import track
+    from nat_ctc.publishing import resumable_folder
     from nat_ctc.teachers import checkpoints_of, load_teacher
     from nat_ctc_data_prep.distill import distill
 
@@ -46,7 +54,7 @@ def distill(
         drafting = [digest([drafts / MANIFEST, arpa]), *fusion.values()]  # the manifest has the model's hashes
     elif (drafts, arpa, arpa_weight, length_bonus) != (None, None, None, None):
         raise ValueError("--drafts and --arpa go together. Give both, or leave out all of their options.")
-    translate = load_teacher(teacher, teacher_data or data, languages, beam, prefix, student)
+    loaded = load_teacher(teacher, teacher_data or data, languages, beam, prefix, student, precision == Precision.int8)
     weights = teacher and (checkpoints_of(teacher) or sorted(filter(Path.is_file, Path(teacher).glob("*"))))
     settings = {
         "teacher": digest(weights) if weights else teacher,
@@ -54,7 +62,12 @@ def distill(
         "prefix": prefix,
         "pair": [*languages],
         "drafts": drafting,
+        # Both are None in the shards of 0.5, where a Hugging Face teacher's unknown pieces are lost.
+        "precision": precision if precision == Precision.int8 else None,
+        "unknown pieces": loaded.can_write and "kept",
     }
     shards = shards or Path(f"{out.resolve()}.shards")
-    claim_folder(shards, "distillation", settings, results="[0-9a-f]*")
-    print_facts(distill(data, out, shards, translate, mono or [], with_references, partial(track, unit="lines")))
+    inputs = [Path(path) for path in (teacher_data, drafts, arpa, *(weights or ())) if path]
+    with resumable_folder(shards, "distillation", settings, results="[0-9a-f]*"):
+        arguments = mono or [], with_references, partial(track, unit="lines"), loaded.can_write, real_text or (), inputs
+        print_facts(distill(data, out, shards, loaded.translate, *arguments))

@@ -1,34 +1,39 @@
 """`nat-ctc export`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from nat_ctc.cli.options import Data
-
-
-class Precision(StrEnum):
-    int8 = "int8"
-    fp32 = "fp32"
+from nat_ctc.cli.options import Precision
 
 
 def export(
     checkpoint: Annotated[Path, Argument(help="A nat_ctc_* checkpoint.")],
-    data: Data,
     out: Annotated[Path, Option(help="The model folder to write.")],
-    precision: Annotated[Precision, Option(help="The arithmetic on a CPU. A GPU always uses fp16.")] = Precision.int8,
-    shortlist: Annotated[bool, Option(help="On a CPU, score only the subwords that a sentence calls for.")] = True,
+    data: Annotated[
+        Path | None, Option(help="A data folder, whose text gives int8's scales and the shortlist.")
+    ] = None,
+    precision: Annotated[
+        Precision | None, Option(help="The arithmetic on a CPU; a GPU uses fp16. Default: int8 with --data, else fp32.")
+    ] = None,
+    shortlist: Annotated[
+        bool | None, Option(help="On a CPU, score only the subwords that a sentence calls for. Default: with --data.")
+    ] = None,
 ) -> None:
     """Write a self-contained model folder for nat-ctc translate and Translator."""
+    if data is None and (precision == Precision.int8 or shortlist):
+        raise ValueError("int8 and the shortlist are learnt from text. Give a data folder as --data.")
     from nat_ctc.exporting.folder import export
     from nat_ctc.plugin.pretrained import load_ctc
     from nat_ctc.runtime.translator import Translator
 
     model, task = load_ctc(checkpoint, data, "export")
-    languages = task.cfg.source_lang, task.cfg.target_lang
-    facts = export(model, task.segmenter, data, languages, out, int8=precision == Precision.int8, shortlist=shortlist)
+    int8, shortlist = data is not None and precision != Precision.fp32, data is not None and shortlist is not False
+    facts = export(model, task.segmenter, data, out, int8=int8, shortlist=shortlist, inputs=[checkpoint])
     Translator(out)  # compiles what it needs, so that the first translation starts at once
     lists = f"a shortlist of {facts['shortlist']} for each source token" if shortlist else "no shortlist"
-    print(f"{out}: {'-'.join(languages)}, {facts['parameters']:,} parameters in {facts['precision']}, {lists}")
+    size = f"{facts['parameters']:,} parameters in {facts['precision']}"
+    print(f"{out}: {facts['source']}-{facts['target']}, {size}, {lists}")
+    if data is None and precision is None:
+        print("With --data it would be in int8 with a shortlist, which is several times as fast.")

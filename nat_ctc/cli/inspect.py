@@ -11,17 +11,17 @@ from nat_ctc.cli.options import Data
 def inspect(
     checkpoint: Annotated[Path, Argument(help="A nat_ctc_* checkpoint.")],
     sentence: Annotated[str, Argument(help="One source sentence, as raw text.")],
-    data: Data,
+    data: Data = None,
     out: Annotated[Path, Option(help="The picture to write: .png, .svg or .pdf.")] = Path("inspect.png"),
     reference: Annotated[str | None, Option(help="Align this translation in place of the model's own.")] = None,
 ) -> None:
     """Draw a sentence's frame posteriors, its alignment lattice and each layer's guess."""
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--out must end in .png, .svg or .pdf, not {out.name}.")
-    from nat_ctc.folders import new_file
     from nat_ctc.inspection.figure import MARK, draw
     from nat_ctc.inspection.findings import examine
     from nat_ctc.plugin.pretrained import load_ctc
+    from nat_ctc.publishing import Replace, new_file
     from nat_ctc.text.lines import normalise
 
     if out.exists() and MARK.encode() not in out.read_bytes():
@@ -30,7 +30,7 @@ def inspect(
     subwords = task.segmenter.subwords
     source, target = subwords.encode([normalise(sentence), normalise(reference or "")])
     found = examine(model, source, None if reference is None else target)
-    with new_file(out) as path:
+    with new_file(out, [checkpoint], Replace.ANYTHING) as path:
         draw(found, subwords, path, out.suffix[1:].lower())
     print(subwords.decode(found.translation))
     print(f"log p {found.log_likelihood:.2f}, path entropy {found.entropy:.2f} nats; drawn in {out}")

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from nat_ctc.cli.options import PATH
+
 
 def prepare(
     source: Annotated[str, Option("--source-lang", "-s", help="Source language code, as in the files or their names.")],
@@ -12,20 +14,46 @@ def prepare(
     train: Annotated[
         list[Path],
         Option(
+            metavar=PATH,
             help="The prefix of two line-aligned files, or one TSV, CSV, JSON Lines, TMX, XLIFF or PO file. "
-            "May be compressed, and repeated."
+            "May be compressed, and repeated.",
         ),
     ],
     out: Annotated[Path, Option(help="The data folder to write.")],
-    valid: Annotated[Path | None, Option(help="Validation set. Default: up to 1,000 training sources.")] = None,
-    test: Annotated[Path | None, Option(help="Test set.")] = None,
+    valid: Annotated[
+        list[Path] | None,
+        Option(
+            metavar=PATH, help="Validation set; further ones are valid1 and so on. Default: 1,000 training sources."
+        ),
+    ] = None,
+    test: Annotated[list[Path] | None, Option(metavar=PATH, help="Test set; further ones are test1 and so on.")] = None,
     vocab_size: Annotated[int | None, Option(help="Most subword pieces. Default: grows with the corpus.")] = None,
     detokenise: Annotated[bool, Option("--detokenise", help="Undo the Moses tokeniser in all splits.")] = False,
+    subwords_from: Annotated[
+        Path | None, Option(help="Take the subwords of this checkpoint, exported model or data folder.")
+    ] = None,
 ) -> None:
     """Turn raw parallel text into a fairseq data folder."""
     from nat_ctc_data_prep.prepare import prepare
 
-    print_facts(prepare(out, (source, target), train, valid, test, vocab_size, detokenise))
+    if subwords_from and vocab_size:
+        raise ValueError("--subwords-from fixes the vocabulary. Leave --vocab-size out.")
+    subwords = subwords_from and _subwords(subwords_from)
+    print_facts(prepare(out, (source, target), train, valid or (), test or (), vocab_size, detokenise, subwords))
+
+
+def _subwords(path: Path) -> Any:
+    from nat_ctc.text.subwords import FILE_NAME, Subwords
+
+    if path.is_dir():
+        if not (path / FILE_NAME).exists():
+            raise ValueError(f"{path} has no {FILE_NAME}. Give a checkpoint, an exported model or a data folder.")
+        return Subwords.load(path)
+    from nat_ctc.plugin.pretrained import subwords_of
+
+    if (subwords := subwords_of(path)) is None:
+        raise ValueError(f"{path} does not hold its subwords. Give the data folder of its training in its place.")
+    return subwords
 
 
 def print_facts(facts: dict[str, Any]) -> None:

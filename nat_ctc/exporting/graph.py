@@ -14,8 +14,7 @@ from nat_ctc.models import fused
 from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.runtime.engine import LONGEST
 
-# ONNX Runtime 1.23, the last for Python 3.10, lacks the standard QuantizeLinear of this opset.
-_CONTRIBUTED = {"FusedMatMul", "MatMulIntegerToFloat", "QuantizeLinear"}
+_CONTRIBUTED = {"FusedMatMul", "MatMulIntegerToFloat"}
 
 
 class _Value(NamedTuple):
@@ -41,6 +40,8 @@ class _Recorder(Watcher):
         return _Value(value, result.numel() // result.shape[-1], result.shape[-1]) if isinstance(value, str) else value
 
     def constant(self, values: Any, dtype: Any = None) -> str:
+        if isinstance(values, Tensor) and values in self.values:
+            raise NotImplementedError
         array = np.asarray(values.numpy(force=True) if isinstance(values, Tensor) else values, dtype)
         name = self._known.setdefault((array.shape, array.dtype, array.tobytes()), next(self._names))
         self.constants[name] = array
@@ -79,15 +80,18 @@ class _Recorder(Watcher):
         rows, scales = self._int8_rows(weight, "tokens", 2)
         return self.node("Mul", self.node("Cast", rows, to=TensorProto.FLOAT), scales)
 
-    def _on_mul(self, states: Tensor, factor: float) -> str:
-        return self.node("Mul", self.name(states), self.constant(factor, np.float32))
+    def _operand(self, term: Tensor | float) -> str:
+        """A value, a number, a vector as wide as the states, or a constant for each position."""
+        if isinstance(term, Tensor) and term in self.values:
+            return self.name(term)
+        name = self.constant(term, np.float32)
+        return self._cut(name, term.shape[-2], [-2]) if isinstance(term, Tensor) and term.dim() > 1 else name
 
-    def _on_add(self, *terms: Tensor) -> str:
-        names = [
-            self.name(term) if term in self.values else self._cut(self.constant(term), term.shape[-2], [-2])
-            for term in terms
-        ]
-        return self.node("Add", *names)
+    def _on_mul(self, first: Tensor, second: Tensor | float) -> str:
+        return self.node("Mul", self._operand(first), self._operand(second))
+
+    def _on_add(self, first: Tensor, second: Tensor | float) -> str:
+        return self.node("Add", self._operand(first), self._operand(second))
 
     def _on_repeat_interleave(self, states: Tensor, times: int, _: int) -> _Value:
         name = self.node("Concat", *[self.name(states)] * times, axis=2)
@@ -154,7 +158,10 @@ class _Recorder(Watcher):
 def to_onnx(model: CtcTranslator, ranges: Ranges, shortlist: bool) -> ModelProto:
     """From `tokens` (B, S), and with a `shortlist` from its `symbols` (B, N), to `logits`. `ranges` mark int8."""
     recorder = _Recorder(model, ranges, shortlist)
-    logits = recorder.watch(_Value("tokens", 1, LONGEST))
+    try:
+        logits = recorder.watch(_Value("tokens", 1, LONGEST))
+    except NotImplementedError as error:
+        raise ValueError(str(error)) from None
     needed, nodes = {recorder.name(logits)}, list[NodeProto]()
     for node in reversed(recorder.nodes):
         if needed.intersection(node.output):

@@ -50,7 +50,7 @@ class _Recorder(Watcher):
         )
 
     def _on_mul(self, states: Tensor, factor: float) -> _Value:
-        if (step := self.steps[self._finished(states)])["kind"] != Kind.EMBED:
+        if (step := self.steps[self._finished(states)])["kind"] != Kind.EMBED or isinstance(factor, Tensor):
             raise NotImplementedError
         step["scales"] = step["scales"] * np.float32(factor)
         return self.values[states]
@@ -64,6 +64,8 @@ class _Recorder(Watcher):
     def _on_add(self, *terms: Tensor) -> _Value:
         states, term = sorted(terms, key=lambda term: term not in self.values)
         if term not in self.values:
+            if term.shape[-2:] != states.shape[-2:]:
+                raise NotImplementedError
             return self._step(Kind.POSITIONS, states, self._finished(states), offsets=term.numpy(force=True))
         other, repeats, is_rectified = self.values[term]
         if is_rectified:

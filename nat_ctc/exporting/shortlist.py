@@ -1,12 +1,11 @@
 """Learn which target symbols each source symbol calls for."""
 
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from nat_ctc.runtime.shortlist import Shortlist
+from nat_ctc.text.lexicon import presence
 from nat_ctc.text.subwords import BLANK, EOS, UNK
 
 Sentences = Sequence[Sequence[int]]
@@ -14,22 +13,14 @@ COVERAGE = 0.995  # of the tokens that the whole model writes for the validation
 _COMMON, _FEWEST, _MOST = 63, 8, 64
 
 
-def _presence(sentences: Sentences, symbols: int) -> csr_array:
-    """Whether each sentence has each symbol."""
-    sets = [set(ids) for ids in sentences]
-    columns = np.fromiter(chain.from_iterable(sets), np.int32)
-    offsets = np.cumsum([0, *map(len, sets)])
-    return csr_array((np.ones(len(columns), np.float32), columns, offsets), (len(sets), symbols))
-
-
 def rank_symbols(sources: Sentences, targets: Sentences, symbols: int) -> Shortlist:
     """The longest lists: a symbol itself, for copying, then the others by `p(target | source) p(source | target)`."""
-    written = _presence(targets, symbols)
+    written = presence(targets, symbols)
     counts = written.sum(0)
     common = np.zeros(symbols, bool)
     common[[BLANK, *np.argsort(-counts[UNK:], kind="stable")[:_COMMON] + UNK]] = True
     counts[common] = np.inf
-    together = (_presence(sources, symbols).T @ written).tocsr()
+    together = (presence(sources, symbols).T @ written).tocsr()
     likely = np.repeat(np.arange(symbols)[:, None], _MOST, 1)
     for symbol in range(UNK, symbols):
         row = slice(*together.indptr[symbol : symbol + 2])

@@ -42,7 +42,7 @@ def examine(model: CtcTranslator, pieces: list[int], reference: list[int] | None
     translation = list(Decoder(models=[model])(tokens, lengths, [None])[0][0].tokens)
     target = translation if reference is None else reference
     encoded = model.encode(tokens, lengths)
-    frames = model.split(encoded)
+    frames, _ = model.frames(tokens, encoded)
     logits = torch.cat([model.logits(head) for head in model.decode(frames, encoded, every_layer=True)])
     lattice = logits[-1:], torch.tensor([target], dtype=torch.int64), frames.lengths, [len(target)]
     loss = ctc_loss(*lattice).item()

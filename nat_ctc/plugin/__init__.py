@@ -5,15 +5,21 @@ fairseq reads the annotations of config dataclasses at run time: they must not b
 """
 
 import logging
+import os
 import warnings
 
+import torch
 from fairseq.registry import REGISTRIES
 
+from nat_ctc.machine import cores
 from nat_ctc.plugin import checkpoints, criterion, fertility, model, optimizer, signals, task, transducer
 
 __all__ = ["checkpoints", "criterion", "fertility", "model", "optimizer", "task", "transducer"]
 
 checkpoints.allow_plain_types()
+checkpoints.check_before_loading()
+if cores() < (os.process_cpu_count() or 1):  # torch does not know a container's quota
+    torch.set_num_threads(min(torch.get_num_threads(), cores()))
 signals.end_quietly()
 # Importing fairseq sets the root logger to DEBUG, at which Numba prints megabytes as it compiles.
 logging.getLogger("numba").setLevel(logging.WARNING)

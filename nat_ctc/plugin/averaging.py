@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from nat_ctc.folders import new_file, refuse_existing
-from nat_ctc.plugin.checkpoints import read_checkpoint
+from nat_ctc.plugin.checkpoints import read_checkpoint, write_checkpoint
+from nat_ctc.publishing import new_file
 
 
 def _weights(path: Path, state: dict[str, Any], ema: bool) -> dict[str, Tensor]:
@@ -17,12 +16,18 @@ def _weights(path: Path, state: dict[str, Any], ema: bool) -> dict[str, Tensor]:
 
 
 def _kind(state: dict[str, Any]) -> Any:
-    return state.get("task_state"), {name: weight.shape for name, weight in state["model"].items()}
+    task = state.get("task_state", {})  # a run that was resumed after an upgrade has checkpoints of two formats
+    settings = task.get("vocabulary"), task.get("languages"), task.get("placeholders", False)
+    return settings, {name: weight.shape for name, weight in state["model"].items()}
 
 
 def average(paths: list[Path], out: Path, ema: bool) -> None:
     """With `ema`, take each checkpoint's moving average, which fairseq stores but never decodes with."""
-    refuse_existing(out)
+    with new_file(out, paths) as path:
+        write_checkpoint(_mean(paths, ema), path)
+
+
+def _mean(paths: list[Path], ema: bool) -> dict[str, Any]:
     states = [read_checkpoint(path) for path in paths]
     for path, state in zip(paths, states, strict=True):
         if _kind(state) != _kind(states[0]):
@@ -38,5 +43,4 @@ def average(paths: list[Path], out: Path, ema: bool) -> None:
     result.pop("last_optimizer_state", None)
     for key in ("ema", "ema_fp32_params"):
         result["extra_state"].pop(key, None)
-    with new_file(out) as path:
-        torch.save(result, path)
+    return result

@@ -2,7 +2,7 @@
 
 from difflib import SequenceMatcher
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from nat_ctc.plugin.model import Cost
+from nat_ctc.text.augmentation import training_pair
+from nat_ctc.text.lexicon import Lexicon
 from nat_ctc.text.segments import Segmenter
 from nat_ctc.text.subwords import BLANK, EOS, PAD, UNK
 from nat_ctc.training.objective import Batch
@@ -60,35 +62,66 @@ def _counterparts(ids: list[int], others: list[int]) -> np.ndarray:
     return positions.clip(max=len(others) - 1)
 
 
+class Augmentation(NamedTuple):
+    """Placeholders for each pair, and hints from the `lexicon` for this share of the pairs."""
+
+    segmenter: Segmenter
+    lexicon: Lexicon | None = None
+    glossary_rate: float = 0.0
+
+    @classmethod
+    def of(cls, pairs: LanguagePairDataset, segmenter: Segmenter, glossary_rate: float) -> Augmentation:
+        if not glossary_rate:
+            return cls(segmenter)
+        indices = range(0, len(pairs), -(-len(pairs) // _SURVEYED_PAIRS))
+        texts = (
+            [segmenter.subwords.decode(side[at][:-1].tolist()) for at in indices] for side in (pairs.src, pairs.tgt)
+        )
+        return cls(segmenter, Lexicon(*texts), glossary_rate)
+
+    def __call__(self, source: list[int], target: list[int], rng: Random) -> tuple[list[int], list[int]]:
+        lexicon = self.lexicon if self.glossary_rate and rng.random() < self.glossary_rate else None
+        decode = self.segmenter.subwords.decode
+        return training_pair(self.segmenter, decode(source), decode(target), rng, lexicon)
+
+
 class Batches(BaseWrapperDataset):
     """Batches that leave no sentence out.
 
-    With a `cost`, that is what `--max-tokens` counts. With a `segmenter`, pairs come with placeholders. With
-    `origins`, each target token's source position, they come with fertilities. Unless `is_bounded`, no
-    sentence is too long.
+    With a `cost`, that is what `--max-tokens` counts. With `origins`, each target token's source position, pairs
+    come with fertilities. Unless `is_bounded`, no sentence is too long.
     """
 
     def __init__(
-        self, pairs: LanguagePairDataset, cost: Cost | None, segmenter: Segmenter | None, origins: Any, is_bounded: bool
+        self,
+        pairs: LanguagePairDataset,
+        cost: Cost | None,
+        augment: Augmentation | None,
+        origins: Any,
+        is_bounded: bool,
     ) -> None:
         super().__init__(pairs)
-        self.segmenter, self.origins, self.is_bounded, self.epoch, self.costs = segmenter, origins, is_bounded, 0, None
+        self.augment, self.origins, self.is_bounded, self.costs = augment, origins, is_bounded, None
+        self.epoch = torch.zeros((), dtype=torch.int64)
         if cost is not None:
             targets = pairs.src_sizes if pairs.tgt_sizes is None else pairs.tgt_sizes
             self.costs = (pairs.src_sizes.astype(np.int64) + 1) * cost.source + targets.astype(np.int64) * cost.target
 
+    def share_epoch(self) -> None:
+        """Let worker processes see `set_epoch`. fairseq keeps them from one epoch to the next."""
+        self.epoch.share_memory_()
+
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
+        self.epoch.fill_(epoch)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         pair = self.dataset[index]
-        if self.segmenter is None and self.origins is None:
+        if self.augment is None and self.origins is None:
             return pair
         source, target = stored = [pair[side][:-1].tolist() for side in _SIDES]
-        if self.segmenter is not None:
+        if self.augment is not None:
             # Seeded by the pair, so that neither resuming nor the number of ranks and workers changes a batch.
-            rng, decode = Random(self.epoch * len(self) + int(index)), self.segmenter.subwords.decode
-            source, target = self.segmenter.training_pair(decode(source), decode(target), rng)
+            source, target = self.augment(source, target, Random(int(self.epoch) * len(self) + int(index)))
             pair = pair | {"source": torch.tensor([*source, EOS]), "target": torch.tensor([*target, EOS])}
         if self.origins is not None:
             moved = _counterparts([*stored[0], EOS], [*source, EOS])

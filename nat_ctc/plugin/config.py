@@ -5,7 +5,7 @@ from typing import Any
 
 from fairseq.dataclass import ChoiceEnum
 from fairseq.tasks.translation import TranslationConfig
-from omegaconf import II
+from omegaconf import II, DictConfig
 
 Precision: Any = ChoiceEnum(["auto", "bf16", "fp32"])
 Rule: Any = ChoiceEnum(["argmax", "mean"])
@@ -26,6 +26,9 @@ class NatTranslationConfig(TranslationConfig):
         default=False,
         metadata={"help": "let the model read numbers, addresses and unseen scripts, and risk losing them"},
     )
+    glossary_rate: float = field(
+        default=0.0, metadata={"help": "share of training pairs with hints, which teach a model to inflect terms"}
+    )
     arpa: str | None = _optional("decoding: an n-gram model over the subwords, from nat-ctc lm or KenLM")
     arpa_weight: float | None = _optional("decoding: its weight; nat-ctc tune finds the best (default: 0.3)")
     length_bonus: float | None = _optional("decoding with --arpa or --graph: nats for each token (default: 1)")
@@ -33,7 +36,11 @@ class NatTranslationConfig(TranslationConfig):
     rescore_with: str | None = _optional("decoding: let this teacher's checkpoint rescore the whole beam")
     rescore_weight: float | None = _optional("decoding: the teacher's share of the score (default: 0.75)")
     fertility_rule: Rule | None = _optional("decoding: how to choose fertilities (default: argmax)")
-    checkpoint_paths: str | None = II("common_eval.path")
     bf16: bool = II("common.bf16")
     best_checkpoint_metric: str = II("checkpoint.best_checkpoint_metric")
     maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
+
+
+def section(cfg: Any, name: str) -> Any:
+    """Another group of the command's flags, such as "checkpoint", beside the task's `cfg`; None outside a command."""
+    return cfg._get_root().get(name) if isinstance(cfg, DictConfig) else None

@@ -1,21 +1,23 @@
 """Run any generator on a batch of lines: split them, hide their verbatim spans, and undo both."""
 
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq.data import Dictionary, data_utils
-from omegaconf import DictConfig
 from torch import Tensor
 
+from nat_ctc.plugin.config import section
+from nat_ctc.text.alignment import unit_vectors
 from nat_ctc.text.lines import read_lines
-from nat_ctc.text.restoring import is_wordless, restore
-from nat_ctc.text.segments import Segment, Segmenter
-from nat_ctc.text.subwords import EOS, PAD, PLACEHOLDERS
-from nat_ctc.text.translations import Translation, join
+from nat_ctc.text.markup import unparse
+from nat_ctc.text.subwords import EOS, PAD, Subwords
+from nat_ctc.text.translations import Joined, Translation, is_plain, join, word_links
 
 _TOKENS_AT_ONCE = 2048  # or as many segments as the batch has lines
 Hypotheses = list[list[dict[str, Any]]]
@@ -26,7 +28,7 @@ def protect_input_file(cfg: Any) -> Any:
 
     fairseq opens the file so that a lone carriage return ends a line, which would shift all later ones.
     """
-    flags = getattr(cfg._get_root(), "interactive", None) if isinstance(cfg, DictConfig) else None
+    flags = section(cfg, "interactive")
     if flags is None or not Path(flags.input).is_file() or flags.input == "-":
         return None
     copy = TemporaryFile()  # noqa: SIM115  It has no name, so not even a killed process leaves the text behind.
@@ -77,16 +79,16 @@ def word_numbers(dictionary: Dictionary, ids: list[int]) -> list[int]:
     return dictionary.subwords.word_numbers(ids) if hasattr(dictionary, "subwords") else [*range(len(ids))]
 
 
-def _source_words(segmenter: Segmenter, segments: list[Segment], line: str) -> list[int]:
-    ids: list[int] = []
-    ends = []
-    for segment in segments:
-        spelt, indices = restore(segmenter, segment, segment.ids)
-        last = {index: len(ids) + at for at, index in enumerate(indices)}
-        ends += [last[index] for index in range(len(segment.ids))]
-        ids += spelt
-    words, last_word = segmenter.subwords.word_numbers(ids), len(line.split()) - 1
-    return [min(words[end], last_word) for end in ends]
+def _spelt(subwords: Subwords, joined: Joined) -> dict[str, Any]:
+    """A hypothesis whose ids spell a line's translation."""
+    rows = [(symbol, token.confidence) for token in joined.tokens for symbol in subwords.ids_of(unparse([token.text]))]
+    return hypothesis(Translation([symbol for symbol, _ in rows], joined.score, [confidence for _, confidence in rows]))
+
+
+def vectors_of(model: Any) -> np.ndarray:
+    """What aligns the words of one of our models, or of a teacher."""
+    embedding = model.translator.embedding if hasattr(model, "translator") else model.decoder.embed_tokens
+    return unit_vectors(embedding.weight.float().numpy(force=True))
 
 
 def _samples(sources: list[list[int]], like: Tensor, left_pad: bool) -> Iterator[dict[str, Any]]:
@@ -100,7 +102,7 @@ def _samples(sources: list[list[int]], like: Tensor, left_pad: bool) -> Iterator
 
 
 def generate_by_segment(
-    generate: Callable[[dict[str, Any]], Hypotheses], sample: dict[str, Any], task: Any, generator: Any
+    generate: Callable[[dict[str, Any]], Hypotheses], sample: dict[str, Any], task: Any, generator: Any, model: Any
 ) -> Hypotheses:
     """A line that is one plain segment keeps the generator's own results."""
     segmenter, tokens = task.segmenter, sample["net_input"]["src_tokens"]
@@ -114,17 +116,16 @@ def generate_by_segment(
     length_penalty = getattr(generator.search, "length_penalty", None)
     if length_penalty is None:
         length_penalty = generator.len_penalty * generator.normalize_scores
-    for segments in split:
+    vectors, wants_links = cache(partial(vectors_of, model)), getattr(generator.flags, "print_alignment", None)
+    for line, segments in zip(lines, split, strict=True):
         parts = list(islice(results, len(segments)))
-        emitted = (symbol for option in parts[0] for symbol in option["tokens"].tolist())
-        is_plain = len(segments) == 1 and not segments[0].spans and not is_wordless(segmenter, segments[0])
-        if is_plain and set(PLACEHOLDERS).isdisjoint(emitted):
+        if not wants_links and all(is_plain(segmenter, segments, each["tokens"][:-1].tolist()) for each in parts[0]):
             found.append(parts[0])
-        else:
-            translations = [list(map(_translation, part)) for part in parts]
-            joined = join(segmenter, segments, translations, max(map(len, parts)), length_penalty)
-            found.append(list(map(hypothesis, joined)))
-    if getattr(generator.flags, "print_alignment", None):
-        words = [_source_words(segmenter, segments, line) for segments, line in zip(split, lines, strict=True)]
-        add_links(found, words, task.tgt_dict)
+            continue
+        translations = [list(map(_translation, part)) for part in parts]
+        joined = join(segmenter, segments, translations, vectors, max(map(len, parts)), length_penalty)
+        found.append([_spelt(segmenter.subwords, option) for option in joined])
+        if wants_links:
+            for option, translation in zip(found[-1], joined, strict=True):
+                option["alignment"] = word_links(segmenter, line, segments, translation)
     return found

@@ -68,10 +68,11 @@ class NatCtcModel(BaseFairseqModel):
 
     @classmethod
     def build_model(cls, args: Namespace, task: Any) -> NatCtcModel:
+        name = getattr(args, "arch", None) or args._name
         if not hasattr(task, "fit_upsampling"):
-            raise ValueError(f"A {args.arch} model needs its own task. Add --task nat_translation.")
+            raise ValueError(f"A {name} model needs its own task. Add --task nat_translation.")
         if getattr(args, "criterion", cls.criteria[0]) not in cls.criteria:
-            raise ValueError(f"A {args.arch} model trains with --criterion {' or '.join(cls.criteria)}.")
+            raise ValueError(f"A {name} model trains with --criterion {' or '.join(cls.criteria)}.")
         return cls(cls.build_translator(args, task))
 
     @staticmethod
@@ -80,6 +81,11 @@ class NatCtcModel(BaseFairseqModel):
         if args.upsampling is None:
             args.upsampling = task.fit_upsampling()
         return CtcTranslator(TranslatorConfig(**shape_of(args, task)))
+
+    @property
+    def is_upsampling_ctc(self) -> bool:
+        """Whether it is of this kind or a variant of it, and neither a fertility model nor a transducer."""
+        return self.criteria == NatCtcModel.criteria
 
     @property
     def frame_cost(self) -> int:
@@ -137,7 +143,8 @@ def register_sizes(kind: str, sizes: dict[str, dict[str, Any]], **defaults: Any)
         @register_model_architecture(kind, f"{kind}_{name}")
         def fill(args: Namespace, values: dict[str, Any] = values) -> None:
             for key, value in values.items():
-                vars(args).setdefault(key, value)
+                if not hasattr(args, key):  # under hydra, `args` is a DictConfig
+                    setattr(args, key, value)
 
 
 register_sizes("nat_ctc", SIZES)

@@ -24,7 +24,7 @@ class FairseqMuon(FairseqOptimizer):
     def __init__(self, cfg: MuonConfig, params: list[Tensor]) -> None:
         super().__init__(cfg)
         if not any(map(is_hidden_matrix, params)):  # --fp16 hands over unmarked copies
-            raise ValueError("--optimizer nat_muon needs --task nat_translation, and --precision or --amp, not --fp16.")
+            raise ValueError("--optimizer nat_muon needs --task nat_translation, and --precision in place of --fp16.")
         self._optimizer = Muon(params, **self.optimizer_config)
 
     @property

@@ -12,12 +12,13 @@ from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.optim import AMPOptimizer
 from fairseq.tasks import FairseqTask, register_task
 from fairseq.tasks.translation import TranslationTask
+from omegaconf import DictConfig, OmegaConf
 
 from nat_ctc import folders
 from nat_ctc.plugin import checkpoints, inference, validation
-from nat_ctc.plugin.batches import Batches, survey
-from nat_ctc.plugin.config import NatTranslationConfig
-from nat_ctc.plugin.criterion import NatCtcCriterion, TokenCriterion
+from nat_ctc.plugin.batches import Augmentation, Batches, survey
+from nat_ctc.plugin.config import NatTranslationConfig, section
+from nat_ctc.plugin.criterion import NatCtcCriterion, TokenCriterion, check_shares
 from nat_ctc.plugin.dictionary import SubwordDictionary
 from nat_ctc.plugin.fertility import NatFertilityModel, load_origins
 from nat_ctc.plugin.generator import DECODING_FLAGS, Generator, given, refuse
@@ -32,6 +33,10 @@ from nat_ctc.training.precision import autocast
 logger = logging.getLogger(__name__)
 
 
+def _fingerprint(source: Dictionary, target: Dictionary) -> str:
+    return hashlib.sha256("\n".join(source.symbols + target.symbols).encode()).hexdigest()
+
+
 @register_task("nat_translation", dataclass=NatTranslationConfig)
 class NatTranslationTask(TranslationTask):
     """fairseq's translation task with raw text in and out, mixed precision and CTC decoding."""
@@ -44,18 +49,25 @@ class NatTranslationTask(TranslationTask):
             raise ValueError("In fairseq, --bf16 switches on TPU mode. Use --precision bf16.")
         if cfg.load_alignments:
             raise ValueError("--load-alignments has no effect on the nat_translation task. Leave it out.")
-        if cfg.best_checkpoint_metric == "bleu":
+        if cfg.best_checkpoint_metric in ("bleu", "chrf"):
             if not cfg.maximize_best_checkpoint_metric:
                 raise ValueError(
-                    "The best checkpoint would have the lowest BLEU. Add --maximize-best-checkpoint-metric."
+                    "The best checkpoint would have the lowest score. Add --maximize-best-checkpoint-metric."
                 )
             cfg.eval_bleu = True
-        for path in (cfg.checkpoint_paths or "").split(os.pathsep):
-            if Path(path).is_file():  # fairseq's own errors would not name the cause
-                checkpoints.read_checkpoint(Path(path))
+        if cfg.num_batch_buckets:
+            raise ValueError("--num-batch-buckets is for TPUs, and does not apply to nat_translation. Leave it out.")
+        check_shares(cfg, "glossary_rate")
         self._input = inference.protect_input_file(cfg)
         # Taken now: generation adds words to a plain dictionary.
-        self._vocabulary = hashlib.sha256("\n".join(src_dict.symbols + tgt_dict.symbols).encode()).hexdigest()
+        self._vocabulary = _fingerprint(src_dict, tgt_dict)
+        for other in cfg.data.split(os.pathsep)[1:]:
+            files = (str(Path(other, f"dict.{language}.txt")) for language in (cfg.source_lang, cfg.target_lang))
+            if _fingerprint(*map(self.load_dictionary, files)) != self._vocabulary:
+                raise ValueError(
+                    f"{other} has other dictionaries than {cfg.data.split(os.pathsep)[0]}, so its ids mean other "
+                    "pieces. Prepare it with --subwords-from."
+                )
         self._languages = f"-s {cfg.source_lang} -t {cfg.target_lang}"
         self._kind: type | None = None  # of model; None for a teacher
         self._cost: Cost | None = None
@@ -64,7 +76,10 @@ class NatTranslationTask(TranslationTask):
         self._has_criterion = False
         self.segmenter: Segmenter | None = None  # a plain dictionary's text is not ours to interpret
         if isinstance(src_dict, SubwordDictionary):
-            self.segmenter = Segmenter(src_dict.subwords, cfg.source_lang, not cfg.no_placeholders)
+            languages = cfg.source_lang, cfg.target_lang
+            self.segmenter = Segmenter(src_dict.subwords, languages, not cfg.no_placeholders, bool(cfg.glossary_rate))
+        if cfg.glossary_rate and not (self.segmenter and self.segmenter.placeholders):
+            raise ValueError("--glossary-rate needs placeholders, and so a data folder from nat-ctc prepare.")
         self._batched: dict[LanguagePairDataset, Batches] = {}
 
     @classmethod
@@ -93,6 +108,8 @@ class NatTranslationTask(TranslationTask):
             "vocabulary": self._vocabulary,
             "languages": self._languages,
             "placeholders": self.segmenter is not None and self.segmenter.placeholders,
+            "hints": self.segmenter is not None and self.segmenter.hints,
+            "subwords": self.segmenter and self.segmenter.subwords.model,
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -101,33 +118,48 @@ class NatTranslationTask(TranslationTask):
         if state_dict.get("vocabulary", self._vocabulary) != self._vocabulary:
             raise ValueError(
                 f"The dictionaries in {self.cfg.data} are not those that the checkpoint was trained with. "
-                "Use the data folder of its training."
+                "Use the data folder of its training, or prepare one with --subwords-from CHECKPOINT."
             )
         if (trained := state_dict.get("languages", self._languages)) != self._languages:
             raise ValueError(f"The checkpoint was trained with {trained}, not {self._languages}. Add those flags.")
         if self.segmenter is not None:  # an ensemble uses them if all of its models have learnt them
             self.segmenter.placeholders &= state_dict.get("placeholders", False)
+        elif state_dict.get("placeholders") and not self.cfg.no_placeholders:
+            raise ValueError(
+                f"The checkpoint has learnt placeholders, which {self.cfg.data} cannot give it. Prepare the data with "
+                "nat-ctc prepare --subwords-from CHECKPOINT, or add --no-placeholders to do without them."
+            )
 
     def fit_upsampling(self) -> int:
         """The smallest factor that fits nearly all training pairs."""
         self.load_dataset(self.cfg.train_subset, combine=True)
         return survey(self.datasets.pop(self.cfg.train_subset)).smallest_factor()
 
+    def _prepare_training(self, cfg: Any) -> None:
+        """Check the checkpoint that training goes on from, and take from it what the model's `cfg` leaves open."""
+        flags = section(self.cfg, "checkpoint")
+        if isinstance(cfg, DictConfig) and (criterion := section(self.cfg, "criterion")) is not None:
+            OmegaConf.set_struct(cfg, False)  # under hydra, a model has only its own flags
+            cfg.criterion = criterion._name
+        if flags is None or (path := checkpoints.restored_checkpoint(flags)) is None:
+            return
+        state = checkpoints.read_checkpoint(path)
+        # Training may go on with another language pair, but not with another vocabulary.
+        fresh: dict[str, Any] = {"languages": self._languages}
+        if self.segmenter and flags.finetune_from_model and path == Path(flags.finetune_from_model):
+            fresh["placeholders"] = True  # which it can learn now
+        self.load_state_dict(state.get("task_state", {}) | fresh)
+        if getattr(cfg, "upsampling", None) is None and (trained := checkpoints.model_flags(state).get("upsampling")):
+            cfg.upsampling = trained  # the weights fix it, whatever the data now is
+
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
-        if not from_checkpoint and hasattr(cfg, "restore_file") and (path := checkpoints.restored_checkpoint(cfg)):
-            state = checkpoints.read_checkpoint(path)
-            # Training may go on with another language pair, but not with another vocabulary.
-            fresh: dict[str, Any] = {"languages": self._languages}
-            if cfg.finetune_from_model and path == Path(cfg.finetune_from_model):  # which can learn placeholders
-                fresh["placeholders"] = True
-            self.load_state_dict(state.get("task_state", {}) | fresh)
-            if getattr(cfg, "upsampling", 0) is None:  # the weights fix it, whatever the data now is
-                cfg.upsampling = getattr(state["cfg"]["model"], "upsampling", None)
+        if not from_checkpoint:
+            self._prepare_training(cfg)
         model = super().build_model(cfg, from_checkpoint)
         mark_hidden_matrices(model)
         if isinstance(model, NatCtcModel):
             self._kind, self._cost = type(model), model.cost
-            self._upsampling = model.translator.config.upsampling if self._kind is NatCtcModel else None
+            self._upsampling = model.translator.config.upsampling if model.is_upsampling_ctc else None
         elif not from_checkpoint:
             use_fused_dropout(model)
         return model
@@ -159,18 +191,27 @@ class NatTranslationTask(TranslationTask):
         is_training = self._has_criterion and split == self.cfg.train_subset
         # fairseq caches an iterator for each dataset object, so a split must keep its wrapper.
         if (batches := self._batched.get(dataset)) is None:
-            needs_origins = split is not None and self._has_criterion and self._kind is NatFertilityModel
+            needs_origins = (
+                split is not None and self._has_criterion and issubclass(self._kind or object, NatFertilityModel)
+            )
+            segmenter = self.segmenter if is_training and self.segmenter and self.segmenter.placeholders else None
             batches = Batches(
                 dataset,
                 self._cost and Cost(*(part * self._objective.views for part in self._cost)),
-                self.segmenter if is_training and self.segmenter and self.segmenter.placeholders else None,
+                segmenter and Augmentation.of(dataset, segmenter, self.cfg.glossary_rate),
                 load_origins(self.cfg, str(split), dataset) if needs_origins else None,
                 is_bounded=self._has_criterion or self.segmenter is None,
             )
         if split is not None:
             self._batched[dataset] = batches
-        if not self._has_criterion:  # a worker takes longer to hand over a batch than this process to make it
+        if not is_training:  # a worker takes longer to hand over such a batch than this process to make it
             kwargs["num_workers"] = 0
+        elif kwargs.get("num_workers"):
+            batches.share_epoch()
+        if (flags := section(self.cfg, "dataset")) is not None and (flags.num_shards, flags.shard_id) != (1, 0):
+            if self._has_criterion or split is None or not 0 <= flags.shard_id < flags.num_shards:
+                raise ValueError("--num-shards is for fairseq-generate, with a --shard-id from 0 to one less.")
+            kwargs |= {"num_shards": flags.num_shards, "shard_id": flags.shard_id}  # which fairseq itself ignores
         return super().get_batch_iterator(batches, *args, **kwargs)
 
     def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
@@ -195,7 +236,7 @@ class NatTranslationTask(TranslationTask):
         flags = getattr(generator, "flags", None)
         is_forced = prefix_tokens is not None or constraints is not None or getattr(flags, "score_reference", False)
         if self.segmenter is not None and not is_forced:
-            return inference.generate_by_segment(generate, sample, self, generator)
+            return inference.generate_by_segment(generate, sample, self, generator, models[0])
         found = generate(sample)
         if getattr(flags, "print_alignment", None):
             rows = inference.rows_of(sample["net_input"]["src_tokens"])
@@ -218,14 +259,22 @@ class NatTranslationTask(TranslationTask):
 
     def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
         precision = str(self.cfg.precision) if isinstance(optimizer, FairseqMuon) else "fp32"
-        with autocast(precision, next(model.parameters()).device):
-            super().optimizer_step(optimizer, model, update_num)
+        if isinstance(optimizer, AMPOptimizer):
+            # fairseq unscales the gradients of torch's optimiser and steps with its wrapper, which unscales them again.
+            optimizer.scaler.step(optimizer.optimizer)
+            optimizer.scaler.update()
+        else:
+            with autocast(precision, next(model.parameters()).device):
+                super().optimizer_step(optimizer, model, update_num)
         if self._cost is not None:
             model.prior.update()
 
-    def _inference_with_bleu(self, generator: Any, sample: dict[str, Any], model: Any) -> Any:
-        return validation.batch_bleu(self, self.inference_step(generator, [model], sample), sample)
+    def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
+        loss, sample_size, logged = FairseqTask.valid_step(self, sample, model, criterion)
+        if self.cfg.eval_bleu:
+            logged |= validation.statistics(self, self.inference_step(self.sequence_generator, [model], sample), sample)
+        return loss, sample_size, logged
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         FairseqTask.reduce_metrics(self, logging_outputs, criterion)
-        validation.log_bleu(logging_outputs)
+        validation.log_scores(logging_outputs)

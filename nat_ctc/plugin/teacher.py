@@ -40,6 +40,8 @@ def load(path: Path, task: Any) -> Any:
         raise ValueError(f"{path} is a {hub.cfg.model._name} model. A teacher is a stock Transformer.")
     if (hub.task.cfg.source_lang, hub.task.cfg.target_lang) != (task.cfg.source_lang, task.cfg.target_lang):
         raise ValueError(f"The teacher {path} translates from {hub.task.cfg.source_lang}, not {task.cfg.source_lang}.")
+    if hub.tgt_dict.symbols != task.tgt_dict.symbols:
+        raise ValueError(f"The teacher {path} has other subwords than {task.cfg.data}. Train both on the same.")
     return hub.models[0].requires_grad_(False)
 
 

@@ -4,6 +4,7 @@ import fcntl
 import json
 import re
 import shlex
+import shutil
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
 
-from nat_ctc.folders import new_file
 from nat_ctc.progress import console, progress
+from nat_ctc.publishing import Replace, new_file
 from nat_ctc.text.lines import write_lines
+from nat_ctc.text.scores import Scores
 
 Word = str | int | float | Path
 GREEDY_VALIDATION = '--eval-bleu-args {"beam":1}'
@@ -79,7 +81,7 @@ def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Pa
         --warmup-updates {min(updates // 20, 100)} --max-update {updates} --total-num-update {updates}
         --best-checkpoint-metric bleu --maximize-best-checkpoint-metric --validate-interval 1000
         --save-interval-updates {min(interval, 2000)} --keep-interval-updates 1 --no-epoch-checkpoints
-        --num-workers 0 --log-format json --log-interval {min(interval, 20)}
+        --distributed-world-size 1 --num-workers 0 --log-format json --log-interval {min(interval, 20)}
     """
     places = "--save-dir", folder, "--tensorboard-logdir", folder / "tensorboard"
     with progress(updates, "updates") as update:
@@ -90,7 +92,7 @@ def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Pa
                 stats = {key.removeprefix("valid_"): value for key, value in json.loads(found[2]).items()}
                 done = int(stats["num_updates"])
                 if found[1] == "valid":
-                    console.print(f"update {done}: validation loss {stats['loss']}, BLEU {stats['bleu']}")
+                    console.print(f"update {done}: validation loss {stats['loss']}, {_logged_scores(stats)}")
                 else:
                     update(min(done, updates), f", loss {stats['loss']}")
             elif "| WARNING | nat_ctc" in line:
@@ -99,15 +101,46 @@ def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Pa
     return model
 
 
-def validation_bleu(checkpoint: Path) -> float:
-    """That of a checkpoint from `train`, as its log has it."""
-    return max(map(float, re.findall(rb'bleu": "([\d.]+)"', checkpoint.with_name("log").read_bytes())))
+def _logged_scores(stats: dict[str, str]) -> Scores:
+    return Scores(*(float(stats.get(name, 0)) for name in Scores._fields))  # before 0.6, a log had only BLEU
 
 
-def tune(data: Path, checkpoint: Path, model: Path) -> None:
-    """Write `model`, unless it is there: the checkpoint with the blank penalty that suits it."""
-    if not model.exists():
-        show("nat-ctc", "tune", checkpoint, "--data", data, "--out", model, log=checkpoint.with_name("tune.log"))
+def validation_scores(checkpoint: Path) -> Scores:
+    """Those of a checkpoint from `train`, as its log has them."""
+    lines = re.findall(r"\| valid \| (\{.*)", checkpoint.with_name("log").read_text(errors="replace"))
+    return max(_logged_scores(json.loads(line.replace('"valid_', '"'))) for line in lines)
+
+
+def tune(data: Path, checkpoint: Path, log: Path, *flags: Word) -> tuple[Scores, list[str]]:
+    """The scores and the flags that `nat-ctc tune` finds, or found earlier, as `log` has them."""
+    result = re.compile(r"The best has BLEU ([\d.]+), chrF ([\d.]+), length ratio ([\d.]+):\n(--.*)")
+    if not (log.exists() and result.search(log.read_text(errors="replace"))):
+        show("nat-ctc", "tune", checkpoint, "--data", data, *flags, log=log)
+    *scores, found = result.findall(log.read_text(errors="replace"))[-1]
+    return Scores(*map(float, scores)), found.split()
+
+
+def keep_best(data: Path, stages: list[Path], model: Path) -> None:
+    """Write `model`, unless it is there: a stage's checkpoint, with the blank penalty that suits it.
+
+    A stage takes the place of those before it only if it improves on them.
+    """
+    if model.exists():
+        return
+    best: tuple[Scores, Path] | None = None
+    for checkpoint in stages:
+        tuned, log = checkpoint.with_name("tuned.pt"), checkpoint.with_name("tune.log")
+        if not (tuned.exists() and log.exists() and b"The best has" in log.read_bytes()):
+            tuned.unlink(missing_ok=True)
+            log.unlink(missing_ok=True)
+        scores, _ = tune(data, checkpoint, log, "--out", tuned)
+        if best is None or scores.improves_on(best[0]):
+            best = scores, tuned
+        else:
+            console.print(f"{checkpoint.parent} is not kept: it has {scores}, after {best[0]}.")
+    assert best is not None
+    with new_file(model) as path:
+        shutil.copyfile(best[1], path)
 
 
 def generate(data: Path, model: Path | str, split: str, out: Path, *flags: Word) -> list[str]:
@@ -116,6 +149,6 @@ def generate(data: Path, model: Path | str, split: str, out: Path, *flags: Word)
     lines = run(*command, log=out.with_suffix(".log"))
     by_number = {int(found[1]): found[2] for line in lines if (found := re.match(r"D-(\d+)\t[^\t]*\t(.*)", line))}
     translations = [by_number[number] for number in range(len(by_number))]
-    with new_file(out) as path:
+    with new_file(out, replace=Replace.ANYTHING) as path:
         write_lines(path, translations)
     return translations

@@ -1,10 +1,13 @@
 """Find the splits and the languages of a corpus that a recipe is given."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from nat_ctc.folders import claim_folder, digest
+from nat_ctc.folders import digest
 from nat_ctc.progress import console
+from nat_ctc.publishing import resumable_folder
 from nat_ctc.recipes.commands import Word, show
 from nat_ctc_data_prep import grammar, multi30k
 from nat_ctc_data_prep.corpus import COMPRESSIONS, Pair, side
@@ -57,19 +60,21 @@ def _locate(folder: Path, source: str | None, target: str | None) -> Corpus:
     return Corpus(splits, languages)
 
 
+@contextmanager
 def obtain(
     name: str | None, out: Path, kind: str, source: str | None, target: str | None, **settings: object
-) -> Corpus:
-    """Claim `out` for a run on the corpus `name`: none for the built-in grammar, multi30k, or a folder."""
+) -> Iterator[Corpus]:
+    """Hold `out` for a run on the corpus `name`: none for the built-in grammar, multi30k, or a folder."""
     if name and (name != "multi30k" or Path(name).is_dir()):
         corpus = _locate(Path(name), source, target)
         files = [side(prefix, language) for prefix in corpus.splits.values() for language in corpus.languages]
-        claim_folder(out, kind, {"corpus": digest(files), **settings}, results="data")
-        return corpus
-    claim_folder(out, kind, {"corpus": [name, source, target], **settings}, results="data")
-    if name:
-        multi30k.download(out / "corpus")
-    else:
-        console.print("The corpus is synthetic, from a built-in grammar: its BLEU says nothing about real text.")
-        grammar.write_corpus(out / "corpus")
-    return _locate(out / "corpus", source, target)
+        with resumable_folder(out, kind, {"corpus": digest(files), **settings}, results="data"):
+            yield corpus
+        return
+    with resumable_folder(out, kind, {"corpus": [name, source, target], **settings}, results="data"):
+        if name:
+            multi30k.download(out / "corpus")
+        else:
+            console.print("The corpus is synthetic, from a built-in grammar: its BLEU says nothing about real text.")
+            grammar.write_corpus(out / "corpus")
+        yield _locate(out / "corpus", source, target)

@@ -1,14 +1,13 @@
 """`nat-ctc recipe`: a teacher and a CTC baseline; the baseline then becomes the student."""
 
-import re
 from pathlib import Path
 from typing import NamedTuple
 
-from nat_ctc.folders import digest, new_file
+from nat_ctc.folders import digest
 from nat_ctc.recipes import commands, corpora
 from nat_ctc.recipes.commands import Word
 from nat_ctc.recipes.presets import PRESETS, SECOND_ROUNDS, Stage
-from nat_ctc.text.lines import read_lines, write_lines
+from nat_ctc.text.scores import Scores
 
 
 class Trained(NamedTuple):
@@ -19,10 +18,10 @@ class Trained(NamedTuple):
 
 
 class Drafts(NamedTuple):
-    """A model's search with a tuned language model: its flags for `nat-ctc distill`, and its validation BLEU."""
+    """A model's search with a tuned language model: its flags for `nat-ctc distill`, and its validation scores."""
 
     flags: list[Word]
-    bleu: float
+    scores: Scores
 
 
 class _Run(NamedTuple):
@@ -54,13 +53,8 @@ class _Run(NamedTuple):
     def drafts(self, name: str, model: Trained) -> Drafts:
         arpa = self.make("lm.arpa", "lm", self.data)
         exported = self.make(name, "export", model.path, "--data", self.data, "--no-shortlist")
-        if not (tuned := self.out / f"{name}.tuned").exists():
-            command = "nat-ctc", "tune", model.path, "--data", self.data, "--arpa", arpa
-            printed = "\n".join(commands.run(*command, log=self.out / "tune.log"))
-            with new_file(tuned) as path:
-                write_lines(path, re.findall(r"The best has BLEU ([\d.]+):\n(--.*)", printed)[0])
-        bleu, flags = read_lines(tuned)
-        return Drafts(["--drafts", exported, "--arpa", arpa, *flags.split()], float(bleu))
+        scores, flags = commands.tune(self.data, model.path, self.out / f"{name}.tune.log", "--arpa", arpa)
+        return Drafts(["--drafts", exported, "--arpa", arpa, *flags], scores)
 
 
 def run_recipe(
@@ -70,7 +64,13 @@ def run_recipe(
     if preset_name not in PRESETS:
         raise ValueError(f"There is no preset {preset_name}. Choose from {', '.join(PRESETS)}.")
     preset = PRESETS[preset_name]
-    corpus = corpora.obtain(name, out, "recipe", source, target, preset=repr(preset), scale=scale, mono=digest(mono))
+    settings = {"preset": repr(preset), "scale": scale, "mono": digest(mono)}
+    with corpora.obtain(name, out, "recipe", source, target, **settings) as corpus:
+        _run_stages(corpus, out, preset_name, mono, scale)
+
+
+def _run_stages(corpus: corpora.Corpus, out: Path, preset_name: str, mono: list[Path], scale: float) -> None:
+    preset = PRESETS[preset_name]
     run = _Run(out, out / ("data" if preset.teacher_vocabulary == preset.vocabulary else "teacher-data"), mono, scale)
     corpus.prepare(run.data, "--vocab-size", preset.vocabulary)
     corpus.prepare(run.teacher_data, "--vocab-size", preset.teacher_vocabulary)
@@ -78,20 +78,20 @@ def run_recipe(
     flags = f"--criterion nat_ctc {commands.GREEDY_VALIDATION} {preset.baseline.flags}"
     baseline = run.train("baseline", run.data, preset.baseline._replace(flags=flags))
     matched = run.train("baseline-fine-tuning", run.data, preset.fine_tuning, baseline)
-    commands.tune(run.data, matched.path, out / "baseline.pt")
+    commands.keep_best(run.data, [baseline.path, matched.path], out / "baseline.pt")
     teaching = "--teacher", teacher.path, "--teacher-data", run.teacher_data
     again = SECOND_ROUNDS.get(preset_name)
-    if again and (drafts := run.drafts("drafts", matched)).bleu > commands.validation_bleu(teacher.path):
+    if again and (drafts := run.drafts("drafts", matched)).scores.improves_on(commands.validation_scores(teacher.path)):
         start = matched._replace(flags=baseline.flags)
         student = run.train("student", run.distill("distilled", *drafts.flags), preset.student, start)
         distilled = run.distill("distilled-2", *teaching, *run.drafts("drafts-2", student).flags)
         student = run.train("student-2", distilled, again.student, student)
-        student = run.train("fine-tuning", run.data, again.fine_tuning, student._replace(flags=matched.flags))
+        last = run.train("fine-tuning", run.data, again.fine_tuning, student._replace(flags=matched.flags))
     else:
         distilled = run.distill("distilled", *teaching)
         student = run.train("student", distilled, preset.student, baseline)
-        student = run.train("fine-tuning", distilled, preset.fine_tuning, student)
-    commands.tune(run.data, student.path, out / "model.pt")
+        last = run.train("fine-tuning", distilled, preset.fine_tuning, student)
+    commands.keep_best(run.data, [student.path, last.path], out / "model.pt")
     references = run.data / "text" / f"test.{corpus.languages[1]}"
     for title, data, path, hypotheses, beam in (
         ("Teacher", run.teacher_data, teacher.path, "teacher.hyp", 5),

@@ -17,15 +17,19 @@ def quickstart(name: str | None, out: Path, source: str | None, target: str | No
     """Leave out/data, out/model.pt and out/test.hyp. Running it again resumes."""
     updates = updates or (UPDATES if name else SYNTHETIC_UPDATES)
     settings = {"flags": FINE_TUNING} if name else {}
-    corpus = corpora.obtain(name, out, "quickstart", source, target, updates=updates, **settings)
+    with corpora.obtain(name, out, "quickstart", source, target, updates=updates, **settings) as corpus:
+        _run(name, out, corpus, updates)
+
+
+def _run(name: str | None, out: Path, corpus: corpora.Corpus, updates: int) -> None:
     data, model, hypotheses = out / "data", out / "model.pt", out / "test.hyp"
     corpus.prepare(data, "--vocab-size", VOCABULARY if name else SYNTHETIC_VOCABULARY)
     if not model.exists():
-        best = commands.train(data, out / "checkpoints", REAL_TEXT if name else FLAGS, updates)
+        stages = [commands.train(data, out / "checkpoints", REAL_TEXT if name else FLAGS, updates)]
         if name:  # the built-in grammar is for a first look, which should be quick
-            start = "--finetune-from-model", best
-            best = commands.train(data, out / "fine-tuning", FINE_TUNING, updates // 2 or 1, *start)
-        commands.tune(data, best, model)
+            start = "--finetune-from-model", stages[0]
+            stages.append(commands.train(data, out / "fine-tuning", FINE_TUNING, updates // 2 or 1, *start))
+        commands.keep_best(data, stages, model)
     translations = commands.generate(data, model, "test", hypotheses, "--beam", 1)
     sources, references = (data / "text" / f"test.{language}" for language in corpus.languages)
     for _, *sample in zip(range(3), read_lines(sources), translations, read_lines(references), strict=False):

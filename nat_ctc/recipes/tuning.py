@@ -1,4 +1,4 @@
-"""`nat-ctc tune`: the decoding settings with the best validation BLEU."""
+"""`nat-ctc tune`: the decoding settings with the best validation BLEU, among those that do not lower chrF."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -6,16 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import torch
-from sacrebleu import BLEU
-
-from nat_ctc.folders import new_file
-from nat_ctc.plugin.checkpoints import read_checkpoint
+from nat_ctc.plugin.checkpoints import model_flags, read_checkpoint, write_checkpoint
 from nat_ctc.plugin.model import NatCtcModel
 from nat_ctc.plugin.pretrained import LineTranslator, load_hub
 from nat_ctc.progress import console
 from nat_ctc.search.fusion import ARPA_WEIGHT, LENGTH_BONUS
-from nat_ctc.text.scores import tokenizer_for
+from nat_ctc.text.scores import Scorer, Scores, tokenizer_for
 from nat_ctc_data_prep.corpus import read_pairs
 
 _WEIGHT_STEP, _BONUS_STEP = 0.1, 0.5
@@ -24,38 +20,56 @@ _MOVES = (0, 1), (1, 1), (1, 0), (0, -1), (-1, -1), (-1, 0)
 _PENALTY_STEPS = -0.25, 0.25, -0.5, 0.5
 
 
-def climb[P](merit: Callable[[P], float], start: P, neighbours: Callable[[P], Iterable[P]]) -> tuple[P, float]:
-    """A point that no neighbour beats, and its merit."""
-    merit, best, last = cache(merit), start, None
+_LENGTH_SLACK = 0.03  # by which the translations' length may differ from the references'
+
+
+def climb[P](
+    measure: Callable[[P], Scores], start: P, neighbours: Callable[[P], Iterable[P]], least_chrf: float | None = None
+) -> tuple[P, Scores]:
+    """A point that no neighbour beats, and its scores.
+
+    First chrF must reach `least_chrf`, by default that of `start`. Then the length must be about right.
+    Only then does BLEU count.
+    """
+    measure, best, last = cache(measure), start, None
+    floor = measure(start).chrf if least_chrf is None else least_chrf
+
+    def merit(point: P) -> tuple[float, float, float]:
+        bleu, chrf, ratio = measure(point)
+        return min(chrf, floor), min(_LENGTH_SLACK - abs(ratio - 1), 0), bleu
+
     while best != last:
         last, best = best, max([best, *neighbours(best)], key=merit)
-    return best, merit(best)
+    return best, measure(best)
 
 
-def _validation(checkpoint: Path, data: Path, beam: int, **flags: Any) -> tuple[LineTranslator, Callable[[str], float]]:
-    """A translator, and a function that shows and returns its BLEU as it then stands."""
+def _validation(
+    checkpoint: Path, data: Path, beam: int, **flags: Any
+) -> tuple[LineTranslator, Callable[[str], Scores]]:
+    """A translator, and a function that shows and returns its scores as it then stands."""
     hub = load_hub([checkpoint], data, max_tokens=4000, batch_size=None, **flags)
     if not isinstance(hub.models[0], NatCtcModel):
         raise ValueError(f"{checkpoint} is a {hub.cfg.model._name} model, and only the nat_* kinds can be tuned.")
     translate = LineTranslator(hub, hub.tgt_dict.subwords, beam=beam)
     languages = hub.task.cfg.source_lang, hub.task.cfg.target_lang
     sources, references = zip(*read_pairs(data / "text" / "valid", languages), strict=True)
-    bleu = BLEU(tokenize=tokenizer_for(languages[1]), references=[references])
+    scorer = Scorer(tokenizer_for(languages[1]))
 
-    def measure(settings: str) -> float:
-        score = bleu.corpus_score(translate(list(sources)), None).score
-        console.print(f"{settings}: BLEU {score:.2f}")
-        return score
+    def measure(settings: str) -> Scores:
+        scores = scorer(translate(list(sources)), references)
+        console.print(f"{settings}: {scores}")
+        return scores
 
     return translate, measure
 
 
-def tune_fusion(checkpoint: Path, data: Path, arpa: Path, beam: int) -> tuple[tuple[float, float], float]:
-    """A language model's weight and the length bonus, and their BLEU."""
+def tune_fusion(checkpoint: Path, data: Path, arpa: Path, beam: int) -> tuple[tuple[float, float], Scores]:
+    """A language model's weight and the length bonus, and their scores."""
+    plain = _validation(checkpoint, data, beam)[1]("no language model")
     translate, measure = _validation(checkpoint, data, beam, arpa=str(arpa))
     generator = translate.generator
 
-    def merit(point: tuple[float, float]) -> float:
+    def merit(point: tuple[float, float]) -> Scores:
         fusion = generator.search.fusion._replace(weight=point[0], length_bonus=point[1])
         generator.decoder = replace(generator.decoder, search=replace(generator.search, fusion=fusion))
         return measure("weight {}, bonus {}".format(*point))
@@ -64,15 +78,18 @@ def tune_fusion(checkpoint: Path, data: Path, arpa: Path, beam: int) -> tuple[tu
         moved = ((round(point[0] + i * _WEIGHT_STEP, 2), point[1] + j * _BONUS_STEP) for i, j in _MOVES)
         return [other for other in moved if other[0] >= 0]
 
-    return climb(merit, (ARPA_WEIGHT, LENGTH_BONUS), neighbours)
+    best, scores = climb(merit, (ARPA_WEIGHT, LENGTH_BONUS), neighbours, plain.chrf)
+    if not scores.improves_on(plain):
+        console.print("No setting of this language model raises BLEU without lowering chrF. Translate without it.")
+    return best, scores
 
 
-def tune_penalty(checkpoint: Path, data: Path, beam: int) -> tuple[float, float]:
-    """The blank penalty, and its BLEU."""
+def tune_penalty(checkpoint: Path, data: Path, beam: int) -> tuple[float, Scores]:
+    """The blank penalty, and its scores."""
     translate, measure = _validation(checkpoint, data, beam)
     model = translate.hub.models[0].translator
 
-    def merit(penalty: float) -> float:
+    def merit(penalty: float) -> Scores:
         model.config = replace(model.config, blank_penalty=penalty)
         return measure(f"blank penalty {penalty}")
 
@@ -82,6 +99,5 @@ def tune_penalty(checkpoint: Path, data: Path, beam: int) -> tuple[float, float]
 def save_with_penalty(checkpoint: Path, penalty: float, out: Path) -> None:
     """A copy that decodes and exports with this blank penalty."""
     state = read_checkpoint(checkpoint)
-    state["cfg"]["model"].blank_penalty = penalty
-    with new_file(out) as path:
-        torch.save(state, path)
+    model_flags(state)["blank_penalty"] = penalty
+    write_checkpoint(state, out)

@@ -1,7 +1,9 @@
 """The model in ONNX Runtime."""
 
+import ctypes
 import os
 from functools import cached_property
+from weakref import WeakSet
 
 import numpy as np
 
@@ -11,6 +13,18 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 onnxruntime.disable_telemetry_events()  # for a program that had imported it already
+_graphs: WeakSet[Graph] = WeakSet()
+
+
+def _abandon_threads() -> None:
+    """A forked child lacks the threads of its parent's sessions, and would wait for them for ever when it frees one."""
+    for graph in _graphs:
+        if (session := vars(graph).pop("_lone_session", None)) is not None:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_threads)
 
 
 class Graph:
@@ -18,6 +32,7 @@ class Graph:
 
     def __init__(self, graph: bytes, threads: int) -> None:
         self._graph, self._threads = graph, threads
+        _graphs.add(self)
 
     def _open(self, threads: int, plan_memory: bool) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()

@@ -25,7 +25,8 @@ def search_batch(
     """Each sentence's translations, best first."""
     has_graph, found = search.fusion is not None and search.fusion.graph is not ANYTHING, []
     for symbols, logits in engine.logits(tokens, everything=has_graph, alone=alone):
-        logits, origins = np.ascontiguousarray(logits), np.zeros(len(logits), np.int64)  # it reports no alignment
+        logits, upsampling = np.ascontiguousarray(logits), len(logits) // tokens.shape[1]
+        origins = (np.arange(len(logits)) // upsampling - 1).clip(min=0)
         frames = Frames(symbols.astype(np.int64), logits, log_normalisers(logits), origins)
         found.append(search.rank(search_frames(search, frames, blank_penalty), [frames]))
     return found

@@ -1,21 +1,15 @@
 """The files of a model folder."""
 
 import json
-import zlib
 from pathlib import Path
 from typing import Any
 
-from nat_ctc.folders import MANIFEST, read_manifest
+from nat_ctc.folders import MANIFEST, checksum, read_manifest
 
 KIND = "model"
 GRAPH, WEIGHTS, SHORTLIST = "model.onnx", "weights.safetensors", "shortlist.safetensors"
 PROGRAM = "avx2.safetensors"
 DEMO = Path(__file__).with_name("demo")
-
-
-def checksum(data: bytes) -> str:
-    """Against accidents, and quick enough for every start."""
-    return f"{zlib.crc32(data):08x}"
 
 
 class Stored:
@@ -40,5 +34,6 @@ class Stored:
 
 def facts_checksum(facts: dict[str, Any]) -> str:
     """Of the entries that the runtime acts on, however the manifest's text is laid out."""
-    names = "source", "target", "placeholders", "parameters", "config", "checksums"
+    names: tuple[str, ...] = "source", "target", "placeholders", "parameters", "config", "checksums"
+    names += ("hints",) * facts.get("hints", False)
     return checksum(json.dumps([facts.get(name) for name in names], sort_keys=True).encode())

@@ -4,45 +4,53 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from safetensors.numpy import load
 
 from nat_ctc.machine import cores
 from nat_ctc.runtime.engine import Engine
-from nat_ctc.runtime.stored import DEMO, Stored
-from nat_ctc.search.greedy import collapse
-from nat_ctc.text.lines import check_length, normalise
-from nat_ctc.text.restoring import is_wordless, restore
+from nat_ctc.runtime.stored import DEMO, WEIGHTS, Stored
+from nat_ctc.runtime.workers import Workers
+from nat_ctc.search.greedy import collapse, token_origins
+from nat_ctc.text.alignment import unit_vectors
+from nat_ctc.text.glossary import Glossary
+from nat_ctc.text.lines import check_length
+from nat_ctc.text.markup import Marked, unparse
+from nat_ctc.text.restoring import is_wordless
 from nat_ctc.text.segments import Segment, Segmenter
 from nat_ctc.text.subwords import BLANK, EOS, FILE_NAME, Subwords
-from nat_ctc.text.translations import Translation, join
+from nat_ctc.text.translations import Joined, Translation, is_plain, join, word_links
 
-PathLike = str | os.PathLike[str]
-_TASK_BATCHES = 16  # a worker takes about this many batches of text at a time
-_CHARACTERS_A_TOKEN = 4
+type PathLike = str | os.PathLike[str]
+type Line = str | Marked
 FUSED_BEAM = 8
 
 
 class Candidate(NamedTuple):
-    """A translation. `tokens` join to its text, and each has its probability in `confidences`."""
+    """A translation. `tokens` join to its text, and each has its probability in `confidences`.
+
+    `alignment` pairs words of the source with the words that translate them, by their indices in `str.split()`.
+    """
 
     text: str
     score: float
     tokens: list[str]
     confidences: list[float]
+    alignment: list[tuple[int, int]]
 
 
 class Translator:
     """An exported model; without a `folder`, the bundled English-German demo. Threads may share one.
 
     `device` is "cpu", "cuda" or "cuda:N". `threads` defaults to all cores. `arpa` is an n-gram model, and
-    `graph` an OpenFst file or a word list; docs/language-models.md has those four options.
+    `graph` an OpenFst file or a word list; docs/language-models.md has those four options. `glossary` is a CSV
+    or TSV file of terms and their translations, or a mapping.
     """
 
     def __init__(
@@ -56,64 +64,69 @@ class Translator:
         arpa_weight: float | None = None,
         length_bonus: float | None = None,
         graph: PathLike | None = None,
+        glossary: PathLike | Mapping[str, str] | None = None,
     ) -> None:
         beam = (FUSED_BEAM if arpa or graph else 1) if beam is None else beam
         if beam < 1 or (threads is not None and threads < 1):
             raise ValueError(f"beam and threads must be at least 1, not {beam} and {threads}.")
-        stored = Stored(DEMO if folder is None else Path(folder))
+        self._stored = stored = Stored(DEMO if folder is None else Path(folder).absolute())
         self.source_language: str = stored.facts["source"]
         self.target_language: str = stored.facts["target"]
-        self._subwords = Subwords(stored.read(FILE_NAME))
-        self._segmenter = Segmenter(self._subwords, self.source_language, stored.facts["placeholders"])
-        self._beam, self._blank_penalty, self._fusion = beam, stored.facts["config"]["blank_penalty"], None
+        languages, self._subwords = (self.source_language, self.target_language), Subwords(stored.read(FILE_NAME))
+        terms = None if glossary is None else _terms(glossary, languages)
+        self._segmenter = Segmenter(
+            self._subwords,
+            languages,
+            stored.facts["placeholders"],
+            stored.facts.get("hints", False),
+            Glossary(terms, self.source_language) if terms else None,
+        )
+        self._beam, self._config, self._fusion = beam, stored.facts["config"], None
         if (arpa, arpa_weight, length_bonus, graph) != (None, None, None, None):
             from nat_ctc.search.fusion import load_fusion
 
             self._fusion = load_fusion(self._subwords, arpa, arpa_weight, length_bonus, graph)
         self._engine = _engine(stored, device, threads or cores())
+        self._workers = Workers(self._engine.workers, self._engine.batch_tokens)
+        arpa, graph = (path and Path(path).absolute() for path in (arpa, graph))
+        options = {"device": device, "threads": threads, "beam": beam, "arpa": arpa, "graph": graph}
+        options |= {"arpa_weight": arpa_weight, "length_bonus": length_bonus}
+        self._reopening = stored.folder, tuple(options.items()), terms, os.urandom(8)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the model's files again."""
+        return _reopen, self._reopening
 
     def translate(self, texts: Iterable[str]) -> list[str]:
         """One translation for each text, in order. Line feeds inside a text stay where they are."""
         paragraphs = [text.split("\n") for text in _checked(texts)]
         lines = [line for paragraph in paragraphs for line in paragraph]
-        is_greedy = self._beam == 1 and self._fusion is None
-        found = iter(self._share(self._greedy if is_greedy else self._searched, lines))
+        found = (best if isinstance(best, str) else best.text for best in self._workers.map(self._best, lines))
         return ["\n".join(islice(found, len(paragraph))) for paragraph in paragraphs]
+
+    def translate_marked(self, runs: Sequence[Marked]) -> list[Marked]:
+        """For documents, whose parsers tell text from tags. Each translation holds the tags of its source."""
+        _checked(map(unparse, runs))
+        return [[best] if isinstance(best, str) else best.marked for best in self._workers.map(self._best, runs)]
 
     def candidates(self, lines: Iterable[str], nbest: int = 1) -> list[list[Candidate]]:
         """For each line, up to `nbest` translations with their scores, best first."""
         if not 1 <= nbest <= self._beam:
             raise ValueError(f"nbest must be from 1 to the beam, which is {self._beam}, not {nbest}.")
-        found = self._share(partial(self._search, nbest=nbest), _checked(lines))
-        return [list(map(self._candidate, translations)) for translations in found]
+        return self._workers.map(partial(self._candidates, nbest=nbest), _checked(lines))
 
-    def _share(self, work: Callable[[list[str], bool], list], lines: list[str]) -> list:
-        """Deal out lines of like length, so that each worker's batches are full."""
-        workers, characters = self._engine.workers, sum(map(len, lines))
-        batch = self._engine.batch_tokens * _CHARACTERS_A_TOKEN
-        if len(lines) < 2 or characters < batch // 4:
-            return work(lines, True)
-        order = sorted(range(len(lines)), key=lambda index: -len(lines[index]))
-        tasks, size = [list[str]()], 0
-        for index in order:
-            # Tasks shrink towards the end, so that the workers finish together.
-            if size > min(max(characters // (2 * workers), batch // 4), _TASK_BATCHES * batch):
-                tasks.append([])
-                characters, size = characters - size, 0
-            tasks[-1].append(lines[index])
-            size += len(lines[index]) + 1
-        results: list = [None] * len(lines)
-        with ThreadPoolExecutor(workers) as pool:
-            done = (result for part in pool.map(work, tasks, [False] * len(tasks)) for result in part)
-            for index, result in zip(order, done, strict=True):
-                results[index] = result
-        return results
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        return unit_vectors(load(self._stored.read(WEIGHTS))["embedding.weight"])
 
-    def _run(self, lines: list[str], run: Callable[[np.ndarray], Sequence]) -> Iterable[tuple[list[Segment], list]]:
+    def _join(self, segments: list[Segment], found: list, **options: Any) -> list[Joined]:
+        return join(self._segmenter, segments, found, lambda: self._vectors, **options)
+
+    def _run(self, lines: list[Line], run: Callable[[np.ndarray], Sequence]) -> Iterable[tuple[list[Segment], list]]:
         """Each line's segments and their results. Only segments of one length share a batch: none is padded."""
-        split = self._segmenter.split([normalise(line) for line in lines])
+        split = self._segmenter.split(lines)
         segments = [segment for line in split for segment in line]
-        by_length, results = defaultdict(list), [None] * len(segments)
+        by_length, results = defaultdict(list), [()] * len(segments)
         for index, segment in enumerate(segments):
             if not is_wordless(self._segmenter, segment):
                 by_length[len(segment.ids) + 2].append(index)
@@ -127,32 +140,56 @@ class Translator:
         waiting = iter(results)
         return ((line, list(islice(waiting, len(line)))) for line in split)
 
-    def _greedy(self, lines: list[str], alone: bool) -> list[str]:
-        texts = []
-        for segments, found in self._run(lines, lambda tokens: collapse(self._engine.best_paths(tokens, alone))):
-            if len(segments) == 1 and found[0] is not None:
-                ids: Sequence[int] = restore(self._segmenter, segments[0], found[0])[0]
-            else:
-                parts = [[Translation(symbols or (), 0.0, [0.0] * len(symbols or ()))] for symbols in found]
-                ids = join(self._segmenter, segments, parts)[0].tokens
-            texts.append(self._subwords.decode(ids))
-        return texts
+    def _best(self, lines: list[Line], alone: bool) -> list[str | Joined]:
+        """Most lines have nothing to put back, and are quicker as strings."""
+        if self._beam > 1 or self._fusion is not None:
+            return [best for _, (best, *_) in self._search(lines, alone)]
+        found: list[str | Joined] = []
+        for segments, paths in self._run(lines, lambda tokens: self._engine.best_paths(tokens, alone).tolist()):
+            parts = list(map(collapse, paths))
+            if is_plain(self._segmenter, segments, parts[0]):
+                found.append(self._subwords.decode(parts[0]))
+                continue
+            options = []
+            for segment, path, tokens in zip(segments, paths, parts, strict=True):
+                origins = token_origins(path, self._config["upsampling"]) if segment.needs_alignment else None
+                options.append([Translation(tokens, 0.0, [0.0] * len(tokens), origins)])
+            found += self._join(segments, options)
+        return found
 
-    def _search(self, lines: list[str], alone: bool, nbest: int = 1) -> list[list[Translation]]:
+    def _search(
+        self, lines: list[Line], alone: bool, nbest: int = 1, aligned: bool = False
+    ) -> list[tuple[list[Segment], list[Joined]]]:
         from nat_ctc.runtime.searching import Search, search_batch
 
         search = Search(beam=self._beam, nbest=nbest, length_penalty=float(self._fusion is None), fusion=self._fusion)
-        run = partial(search_batch, search, self._engine, blank_penalty=self._blank_penalty, alone=alone)
-        return [join(self._segmenter, *line, nbest, search.length_penalty) for line in self._run(lines, run)]
+        run = partial(search_batch, search, self._engine, blank_penalty=self._config["blank_penalty"], alone=alone)
+        options = {"nbest": nbest, "length_penalty": search.length_penalty, "aligned": aligned}
+        return [(segments, self._join(segments, found, **options)) for segments, found in self._run(lines, run)]
 
-    def _searched(self, lines: list[str], alone: bool) -> list[str]:
-        return [self._subwords.decode(best.tokens) for best, *_ in self._search(lines, alone)]
+    def _candidates(self, lines: list[str], alone: bool, nbest: int) -> list[list[Candidate]]:
+        def candidate(line: str, segments: list[Segment], joined: Joined) -> Candidate:
+            texts = [unparse([token.text]) for token in joined.tokens]
+            confidences = [math.exp(token.confidence) for token in joined.tokens]
+            links = word_links(self._segmenter, line, segments, joined)
+            return Candidate("".join(texts), joined.score, texts, confidences, links)
 
-    def _candidate(self, translation: Translation) -> Candidate:
-        spelt = zip(self._subwords.spell(translation.tokens), translation.confidences, strict=True)
-        kept = [(token, math.exp(confidence)) for token, confidence in spelt if token]
-        tokens = [token if at else token.lstrip() for at, (token, _) in enumerate(kept)]
-        return Candidate(self._subwords.decode(translation.tokens), translation.score, tokens, [p for _, p in kept])
+        found = zip(lines, self._search([*lines], alone, nbest, aligned=True), strict=True)
+        return [[candidate(line, segments, joined) for joined in options] for line, (segments, options) in found]
+
+
+@lru_cache(maxsize=4)
+def _reopen(folder: Path, options: tuple, terms: tuple | None, identity: bytes) -> Translator:
+    """Once in each process, since a pool sends the translator with every task."""
+    return Translator(folder, **dict(options), glossary=terms and dict(terms))
+
+
+def _terms(glossary: PathLike | Mapping[str, str], languages: tuple[str, str]) -> tuple[tuple[str, str], ...]:
+    if isinstance(glossary, Mapping):
+        return tuple(glossary.items())
+    from nat_ctc_data_prep.formats import tables
+
+    return tuple(tables.read(Path(glossary), languages))
 
 
 def _checked(texts: Iterable[str]) -> list[str]:
@@ -176,6 +213,8 @@ def _engine(stored: Stored, device: str, threads: int) -> Engine:
         return CpuEngine(stored, threads)
     if not re.fullmatch(r"cuda(:\d+)?", device):
         raise ValueError(f"The device must be cpu, cuda or cuda:N, not {device}.")
+    if not stored.facts.get("is_stock", True):
+        raise ValueError(f"{stored.folder} has layers of its own, and the runtime runs those only on a CPU.")
     from nat_ctc.runtime.cuda import TorchEngine
 
     return TorchEngine(stored, device, threads)

@@ -1,7 +1,7 @@
 """Read an OpenFst file or a word list as an automaton over the translator's subwords."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -60,29 +60,65 @@ def _arcs(graph: Any) -> list[tuple[int, int, float, int]]:
     ]
 
 
+def _copy(graph: Any, relabel: Callable[[int], int], added_cost: float = 0.0) -> Any:
+    """An acceptor of the input side."""
+    import kaldifst
+
+    copy = kaldifst.StdVectorFst()
+    for state in kaldifst.StateIterator(graph):
+        copy.set_final(copy.add_state(), graph.final(state))
+    copy.start = graph.start
+    for state, label, weight, target in _arcs(graph):
+        copy.add_arc(state, kaldifst.StdArc(relabel(label), relabel(label), added_cost - weight, target))
+    return copy
+
+
+def _refuse_rewarding_epsilon_loops(path: Path, graph: Any) -> None:
+    """Bellman and Ford's test, on the arcs without a label."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    arcs = np.array([arc for arc in _arcs(graph) if not arc[1]]).reshape(-1, 4)
+    states, targets, size = arcs[:, 0].astype(int), arcs[:, 3].astype(int), graph.num_states
+    _, groups = connected_components(
+        coo_array((np.ones(len(arcs)), (states, targets)), (size, size)), connection="strong"
+    )
+    in_loop, best = groups[states] == groups[targets], np.zeros(size)
+    for _ in range(np.bincount(groups).max() + 1):
+        earlier = best.copy()
+        np.maximum.at(best, targets[in_loop], earlier[states[in_loop]] + arcs[in_loop, 2])
+        if np.allclose(best, earlier, rtol=0, atol=1e-6):
+            return
+    raise ValueError(f"{path} has a loop of epsilon arcs with a negative cost, so no path is best. Put a label in it.")
+
+
 def _read_openfst(path: Path, subwords: Subwords) -> Automaton:
     """The input side counts, and a text weighs what its best path does."""
     import kaldifst
 
     if (read := kaldifst.StdFst.read(str(path))) is None or read.start == NOWHERE:
         raise ValueError(f"{path} is damaged or empty, or its arcs are not of OpenFst's standard type.")
-    graph, ids = kaldifst.StdVectorFst(), {subwords.piece(symbol): symbol for symbol in range(UNK, len(subwords))}
-    for state in kaldifst.StateIterator(read):
-        graph.set_final(graph.add_state(), read.final(state))
-    graph.start, names = read.start, read.input_symbols
-    for state, label, weight, target in _arcs(read):
+    names, ids = read.input_symbols, {subwords.piece(symbol): symbol for symbol in range(UNK, len(subwords))}
+
+    def symbol_of(label: int) -> int:
         name: Any = label if names is None else names.find(label)
         symbol = label if names is None or not label else ids.get(name, NOWHERE)
         if label and not UNK <= symbol < len(subwords):
             raise ValueError(f"{path} has the label {name!r}, which is not one of the translator's subwords.")
-        graph.add_arc(state, kaldifst.StdArc(symbol, symbol, -weight, target))
+        return symbol
+
+    graph = _copy(read, symbol_of)
+    _refuse_rewarding_epsilon_loops(path, graph)
     kaldifst.rmepsilon(graph)
     if graph.start == NOWHERE:
         raise ValueError(f"{path} accepts no text.")
-    graph = kaldifst.determinize(graph, delta=1e-6, nstate=MOST_STATES)
+    # Pruned determinisation looks for shortest paths, for ever if a loop has a negative cost. All paths of one text
+    # have equally many arcs, so a cost that is added to every arc can be taken off afterwards.
+    shift = max([0.0, *(weight for _, _, weight, _ in _arcs(graph))])
+    graph = kaldifst.determinize(_copy(graph, lambda label: label, shift), delta=1e-6, nstate=MOST_STATES)
     if graph.num_states >= MOST_STATES:
         raise ValueError(f"{path} has {MOST_STATES:,} states or more once determinised. Use a smaller graph.")
-    arcs = {(state, label): (weight, target) for state, label, weight, target in _arcs(graph)}
+    arcs = {(state, label): (weight + shift, target) for state, label, weight, target in _arcs(graph)}
     return _automaton(graph.start, arcs, -np.array([graph.final(state).value for state in range(graph.num_states)]))
 
 

@@ -9,8 +9,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from nat_ctc.plugin.teacher import score
 from nat_ctc.runtime.translator import Candidate, Translator
-from nat_ctc.teachers import Translate
+from nat_ctc.teachers import Teacher
 from nat_ctc.teachers.checkpoint import load_checkpoints
+from nat_ctc.text.augmentation import as_learnt
 from nat_ctc.text.subwords import BLANK, EOS, PAD
 
 # Chosen on Multi30k's validation set, where BLEU is flat around them.
@@ -20,27 +21,29 @@ _AT_ONCE = 16  # lines, whose logits stay in cache
 
 
 def choosing_teacher(
-    paths: list[Path], data: Path, languages: tuple[str, str], student: Translator, beam: int
-) -> Translate:
+    paths: list[Path], data: Path | None, languages: tuple[str, str], student: Translator, beam: int
+) -> Teacher:
     """The student's search has a language model, so its scores are sums. Its subwords need not be the teacher's."""
     hub = load_checkpoints(paths, data, languages).to("cuda" if torch.cuda.is_available() else "cpu")
     if not all(isinstance(model, TransformerModelBase) for model in hub.models):
         raise ValueError("Only a stock Transformer can choose among --drafts. Give one as --teacher.")
-    encode = hub.tgt_dict.subwords.encode
+    segmenter = hub.task.segmenter
 
-    def choose(sources: list[list[int]], drafts: list[list[Candidate]]) -> list[str]:
-        rows = [torch.tensor([BLANK, *ids, EOS]) for ids, own in zip(sources, drafts, strict=True) for _ in own]
-        tokens, targets = pad_sequence(rows, True, PAD), encode([draft.text for own in drafts for draft in own])
+    def choose(lines: list[str], drafts: list[list[Candidate]]) -> list[str]:
+        own_lines = zip(lines, drafts, strict=True)
+        pairs = [as_learnt(segmenter, line, draft.text) for line, own in own_lines for draft in own]
+        tokens = pad_sequence([torch.tensor([BLANK, *source, EOS]) for source, _ in pairs], True, PAD)
+        targets = [target for _, target in pairs]
         totals = np.mean([score(model, tokens.to(hub.device), targets) for model in hub.models], 0)
         merits = iter(_TEACHER_WEIGHT * (totals + _TOKEN_BONUS * np.array([len(ids) for ids in targets])))
         return [max(own, key=lambda draft: draft.score + next(merits)).text for own in drafts]
 
     def translate(lines: list[str]) -> list[str]:
-        sources, drafts, chosen = encode(lines), student.candidates(lines, min(_DRAFTS, beam)), dict[int, str]()
-        order = sorted(range(len(lines)), key=lambda index: (len(drafts[index][0].tokens), len(sources[index])))
+        drafts, chosen = student.candidates(lines, min(_DRAFTS, beam)), dict[int, str]()
+        order = sorted(range(len(lines)), key=lambda index: (len(drafts[index][0].tokens), len(lines[index])))
         for start in range(0, len(order), _AT_ONCE):
             batch = order[start : start + _AT_ONCE]
-            chosen.update(zip(batch, choose([sources[i] for i in batch], [drafts[i] for i in batch]), strict=True))
+            chosen.update(zip(batch, choose([lines[i] for i in batch], [drafts[i] for i in batch]), strict=True))
         return [chosen[index] for index in range(len(lines))]
 
-    return translate
+    return Teacher(translate)

@@ -15,18 +15,35 @@ _BLOCK_BYTES = 1 << 18
 # What some reader or other would take for the end of a line, and the byte-order mark.
 _BREAKS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029\ufeff"
 _ANY_BREAK = re.compile(f"[\n{_BREAKS}]")
+# Colour codes, controls, soft hyphens, zero-width spaces and direction marks. Joiners stay: they shape emoji and words.
+_INVISIBLE = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|[\0-\x08\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069]"
+)
+
+
+def spaced(text: str) -> str:
+    """Compose accents and turn line breaks into spaces."""
+    return unicodedata.normalize("NFC", _ANY_BREAK.sub(" ", text))
 
 
 def normalise(text: str) -> str:
     """Compose accents, turn line breaks into spaces and strip the ends. All else stays as written."""
-    return unicodedata.normalize("NFC", _ANY_BREAK.sub(" ", text)).strip()
+    return spaced(text).strip()
 
 
-def _normalised_lines(text: str) -> list[str]:
-    """`normalise` for each line, several times as fast."""
+def visible(text: str) -> str:
+    """`spaced`, and without the characters that a reader does not see."""
+    if text.isprintable():
+        return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", _ANY_BREAK.sub(" ", text.replace("\ufeff", ""))))
+
+
+def indented_lines(text: str) -> list[str]:
+    """`normalise` for each line, several times as fast; but a line keeps its indent."""
+    text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
     for mark in _BREAKS:
         text = text.replace(mark, " ")
-    return [unicodedata.normalize("NFC", line).strip() for line in text.split("\n")]
+    return [unicodedata.normalize("NFC", line).rstrip() for line in text.split("\n")]
 
 
 def check_length(size: int, where: str) -> None:
@@ -44,7 +61,7 @@ def _decoded(data: bytes, name: object, lines_before: int) -> str:
         raise ValueError(f"{name}, line {number}: not UTF-8 ({error.reason}). Save the file as UTF-8.") from None
 
 
-def _raw_blocks(stream: Any, name: object) -> Iterator[str]:
+def stream_blocks(stream: Any, name: object) -> Iterator[str]:
     """Whole lines as soon as they arrive, many at a time, without the last one's line feed."""
     number, pending = 0, bytearray()
     while data := stream.read1(_BLOCK_BYTES):
@@ -62,11 +79,6 @@ def _raw_blocks(stream: Any, name: object) -> Iterator[str]:
         yield _decoded(bytes(pending), name, number)
 
 
-def stream_blocks(stream: Any, name: object) -> Iterator[list[str]]:
-    """The normalised lines of a UTF-8 stream, as soon as they arrive."""
-    return map(_normalised_lines, _raw_blocks(stream, name))
-
-
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """The bytes of a file, which may be compressed. An `OSError` in the block counts as this file's."""
@@ -82,7 +94,7 @@ def opened(path: Path) -> Iterator[Any]:
 def text_blocks(path: Path) -> Iterator[str]:
     """Whole lines of a UTF-8 file, many at a time, without the last one's line feed."""
     with opened(path) as stream:
-        yield from _raw_blocks(stream, path)
+        yield from stream_blocks(stream, path)
 
 
 def raw_lines(path: Path) -> Iterator[str]:
@@ -93,7 +105,7 @@ def raw_lines(path: Path) -> Iterator[str]:
 
 def file_blocks(path: Path) -> Iterator[list[str]]:
     """The normalised lines of a UTF-8 file, many at a time."""
-    return map(_normalised_lines, text_blocks(path))
+    return (list(map(str.lstrip, indented_lines(block))) for block in text_blocks(path))
 
 
 def read_lines(path: Path) -> Iterator[str]:

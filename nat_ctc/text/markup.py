@@ -30,9 +30,9 @@ type Marked = list[str | Tag]
 
 # HTML's elements, by what they mean for a sentence. Any other name is an inline element, as in XML.
 BLOCKS = frozenset(
-    "address article aside blockquote body br caption dd details dialog div dl dt fieldset figcaption figure footer "
-    "form h1 h2 h3 h4 h5 h6 head header hr html legend li main nav ol optgroup option p pre section summary table "
-    "tbody td tfoot th thead title tr ul".split()
+    """address article aside blockquote body br caption dd details dialog div dl dt fieldset figcaption figure footer
+    form h1 h2 h3 h4 h5 h6 head header hr html legend li main nav ol optgroup option p pre section summary table
+    tbody td tfoot th thead title tr ul""".split()
 )
 UNTRANSLATED = frozenset({"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "tt", "var"})
 _STYLES = frozenset({"a", "b", "em", "font", "i", "mark", "s", "small", "span", "strong", "sub", "sup", "u", "wbr"})

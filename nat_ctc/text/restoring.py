@@ -1,98 +1,164 @@
-"""Put a segment's verbatim spans into its translation: each exactly once, whatever the model did."""
+"""Put a segment's spans into its translation: each exactly once, whatever the model did."""
 
-from collections import Counter
-from collections.abc import Container, Sequence
+import re
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from nat_ctc.text.segments import Segment, Segmenter
-from nat_ctc.text.subwords import PLACEHOLDERS, Subwords
+from nat_ctc.text.markup import Tag
+from nat_ctc.text.segments import SLOTS, Segment, Segmenter
+from nat_ctc.text.spans import Span
+from nat_ctc.text.subwords import HINT_MARKS, PLACEHOLDERS, Subwords
+from nat_ctc.text.verbatim import Kind
 
 INSERTED = -1
 _NEAR = 6  # tokens
 _PLACEHOLDERS = frozenset(PLACEHOLDERS)
-_Item = tuple[int | str, int]  # a symbol or a span, and the index of its token in the translation
+RESERVED = _PLACEHOLDERS.union(HINT_MARKS)  # the symbols that are no text
+
+
+class Piece(NamedTuple):
+    """Some of a translation, and the index of the model's token that it comes from, or `INSERTED`.
+
+    A span also has the `position` of its placeholder in the source.
+    """
+
+    text: str | Tag
+    token: int = INSERTED
+    position: int | None = None
 
 
 def is_wordless(segmenter: Segmenter, segment: Segment) -> bool:
     """Whether there is nothing to translate, so that the segment is its own translation."""
-    if not segmenter.placeholders:
-        return not segment.ids
-    subwords = segmenter.subwords
-    return subwords.lettered.isdisjoint(segment.ids) and not any(map(str.isalpha, subwords.decode(segment.ids)))
+    return not (has_words(segmenter.subwords, segment.ids) if segmenter.placeholders else segment.ids)
 
 
-def restore(segmenter: Segmenter, segment: Segment, translation: Sequence[int]) -> tuple[list[int], list[int]]:
-    """Ids without placeholders; and for each, the index of its token in `translation`, or `INSERTED`."""
-    if not segment.spans and _PLACEHOLDERS.isdisjoint(translation):
-        return list(translation), list(range(len(translation)))
-    subwords = segmenter.subwords
+def has_words(subwords: Subwords, ids: Sequence[int]) -> bool:
+    """Whether `ids` spell any letter."""
+    return not subwords.lettered.isdisjoint(ids) or any(map(str.isalpha, subwords.decode(ids)))
+
+
+def restore(subwords: Subwords, segment: Segment, translation: Sequence[int]) -> list[Piece]:
+    """The text of `translation`, with the spans in the place of its placeholders."""
     positions = [position for position, symbol in enumerate(segment.ids) if symbol in _PLACEHOLDERS]
-    spans, chosen = dict(zip(positions, segment.spans, strict=True)), _match(segment.ids, translation)
-    items: list[_Item] = []
-    for index, symbol in enumerate(translation):
+    spans, pieces = dict(zip(positions, segment.spans, strict=True)), list[Piece]()
+    chosen = _match(segment.ids, positions, translation) if spans else {}
+    for index, (symbol, text) in enumerate(zip(translation, subwords.spell(translation), strict=True)):
         if index in chosen:
-            items.append((spans[chosen[index]], index))
-        elif symbol not in _PLACEHOLDERS:
-            items.append((symbol, index))
-        elif items and items[-1][0] == subwords.space:
-            items.pop()
-
-    def lacking(ids: list[int]) -> Counter[str]:
-        text = subwords.decode(ids)
-        return Counter(segment.spans) - Counter(text[start:end] for start, end in segmenter.verbatim.spans(text))
-
-    spelt = _spell(subwords, items, ())
-    missing = lacking(spelt[0])  # not a span that the model has spelt out by itself
-    if not missing:
-        return spelt
+            pieces.append(Piece("", index, chosen[index]))
+        elif symbol in RESERVED:
+            if pieces and pieces[-1].text == " ":
+                pieces.pop()
+        elif text:
+            pieces.append(Piece(text, index))
+    if not spans:
+        return pieces
+    spelt = "".join([str(piece.text) or " " for piece in pieces]) if len(chosen) < len(spans) else ""
     for position in sorted(spans.keys() - chosen.values()):
-        if missing[spans[position]] > 0:
-            missing[spans[position]] -= 1
-            _insert(subwords, items, spans[position], segment.ids, position)
-    # A span that is still lacking has a neighbour running into it, as "0" would into "5".
-    return _spell(subwords, items, lacking(_spell(subwords, items, ())[0]))
+        # The model may have spelt a span out by itself. Inside an element it would lack its alignment.
+        text, count = spans[position].text, 0
+        if isinstance(text, str) and not spans[position].ordered and not segment.tags:
+            spelt, count = re.subn(rf"(?<![\w.,]){re.escape(text)}(?![.,]?\w)", " ", spelt, count=1)
+        if not count:
+            _insert(subwords, pieces, segment.ids, position)
+    return _spaced(pieces, spans)
 
 
-def _match(source: list[int], translation: Sequence[int]) -> dict[int, int]:
-    """The source position for each placeholder of the translation: in order, or the nearest if some are left out."""
-    chosen = {}
-    for symbol in _PLACEHOLDERS.intersection(source):
-        positions, indices = ([at for at, found in enumerate(ids) if found == symbol] for ids in (source, translation))
-        for count, index in enumerate(indices[: len(positions)]):
-            spare = max(len(positions) - (len(indices) - count), 0)
-            gaps = [abs(at / len(source) - index / len(translation)) for at in positions[: spare + 1]]
-            chosen[index], *positions = positions[gaps.index(min(gaps)) :]
+def _match(source: list[int], positions: list[int], translation: Sequence[int]) -> dict[int, int]:
+    """For each placeholder of the translation that stands for a span, by its index, the span's position."""
+    chosen, emitted = {}, [index for index, symbol in enumerate(translation) if symbol in _PLACEHOLDERS]
+    for slots in PLACEHOLDERS[:SLOTS], PLACEHOLDERS[SLOTS:]:
+        wanted = [position for position in positions if source[position] in slots]
+        indices = [index for index in emitted if translation[index] in slots]
+        if len(wanted) > SLOTS:  # a placeholder then stands for several spans, and the model's order tells nothing
+            chosen |= _in_order(source, wanted, translation, indices)
+            continue
+        by_symbol = {source[position]: position for position in wanted}
+        chosen |= {index: by_symbol.pop(translation[index]) for index in indices if translation[index] in by_symbol}
+        chosen |= zip((index for index in indices if index not in chosen), by_symbol.values(), strict=False)
     return chosen
 
 
-def _insert(subwords: Subwords, items: list[_Item], span: str, source: list[int], position: int) -> None:
+def _in_order(
+    source: list[int], positions: list[int], translation: Sequence[int], indices: list[int]
+) -> dict[int, int]:
+    """Pair as many as possible without changing their order, and prefer equal symbols in like places."""
+    best: list[tuple[float, tuple]] = [(0.0, ())] * (len(positions) + 1)
+    for index in indices:
+        row = [best[0]]
+        for at, position in enumerate(positions):
+            gain = (
+                3
+                + (source[position] == translation[index]) / 2
+                - abs(position / len(source) - index / len(translation))
+            )
+            row.append(max(row[-1], best[at + 1], (best[at][0] + gain, (*best[at][1], (index, position)))))
+        best = row
+    return dict(best[-1][1])
+
+
+def _insert(subwords: Subwords, pieces: list[Piece], source: list[int], position: int) -> None:
     """Put a span that the model left out between two words, about as far along as it was in the source."""
-    texts = [item if isinstance(item, str) else subwords.spellings[item] for item, _ in items] + [""]
+    texts = [str(piece.text) or "0" for piece in pieces] + [""]
     # A space before another, or before a stop, shows where the model meant to have it.
     holes = [at + 1 for at, (text, after) in enumerate(pairwise(texts)) if text == " " and after[:1] in " .,;:!?"]
     if position == len(source) - 1:
-        places = [len(items)]
+        places = [len(pieces)]
     elif subwords.lettered.isdisjoint(source[position:]):  # it came last, before the stop
         places = [max((at for at, text in enumerate(texts, 1) if any(map(str.isalnum, text))), default=0)]
     else:
         places = [at for at, text in enumerate(texts) if text.startswith(" ")]
-    wanted = (position - 1) * len(items) / len(source)
+    wanted = (position - 1) * len(pieces) / len(source)
     holes = [at for at in holes if abs(at - wanted) <= _NEAR]
     at = min(holes or places, key=lambda at: abs(at - wanted), default=0)
-    items[at:at] = [(subwords.space, INSERTED)] * (not holes) + [(span, INSERTED)]
+    pieces[at:at] = [Piece(" ")] * (not holes) + [Piece("", INSERTED, position)]
 
 
-def _spell(subwords: Subwords, items: list[_Item], apart: Container[str]) -> tuple[list[int], list[int]]:
-    """Each span in `apart` is a word of its own."""
-    ids: list[int] = []
-    indices: list[int] = []
-    after_span = False
-    for item, index in items:
-        spelt = subwords.in_bytes(item) if isinstance(item, str) else [item]
-        touches = ids and ids[-1] != subwords.space and not subwords.spellings[spelt[0]].startswith(" ")
-        if touches and (after_span or item in apart):
-            spelt.insert(0, subwords.space)
-        ids += spelt
-        indices += [index] * len(spelt)
-        after_span = item in apart
-    return ids, indices
+def _spaced(pieces: list[Piece], spans: dict[int, Span]) -> list[Piece]:
+    """Write the spans out. Each joins a word only as it did in the source, and no figure runs into another."""
+    ordered = iter(
+        sorted(piece.position for piece in pieces if piece.position in spans and spans[piece.position].ordered)
+    )  # type: ignore[type-var]
+    result: list[Piece] = []
+    last, tail = None, ""  # the span just written, if any; and the last two characters
+    for piece in pieces:
+        span = None if piece.position is None else spans[piece.position]
+        if span is not None:
+            position = next(ordered) if span.ordered else piece.position
+            span = spans[position]  # type: ignore[index]
+            piece = Piece(_cased(span, is_first=not tail.strip() and len(result) < 2), piece.token, position)
+            if span.joins_left and len(result) > 1 and result[-1].text == " ":
+                result.pop()
+                tail = ""
+        elif last is not None and last.joins_right:
+            piece = piece._replace(text=str(piece.text).lstrip(" "))
+        elif last is not None and tail.endswith(".") and last.is_numeric:  # the stop of an ordinal
+            piece = piece._replace(text=str(piece.text).removeprefix("."))
+        if tail.endswith(" ") and isinstance(piece.text, str):  # a placeholder that was left out leaves its space
+            piece = piece._replace(text=piece.text.lstrip(" "))
+        if not (text := piece.text if isinstance(piece.text, str) else "x"):
+            continue
+        if (span or last or text[0].isdigit()) and _runs_on(tail, text, last, span, result):
+            result.append(Piece(" "))
+        result.append(piece)
+        last, tail = span, (tail + text)[-2:]
+    return result
+
+
+def _cased(span: Span, is_first: bool) -> str | Tag:
+    """A term that starts the sentence gets a capital, unless it has one elsewhere, as iPhone does."""
+    if is_first and span.kind == Kind.TERM and str(span.text).split()[0].islower():
+        return str(span.text)[0].upper() + str(span.text)[1:]
+    return span.text
+
+
+def _runs_on(tail: str, text: str, last: Span | None, span: Span | None, written: list[Piece]) -> bool:
+    """Whether `text` would change the span before it, or a span would change what comes before."""
+    if not tail or tail[-1] == " " or text[0] == " " or (span and span.joins_left) or (last and last.joins_right):
+        return False
+    if text[0].isdigit() and re.fullmatch(r"\d[.,:]", tail):
+        return span is not None or (len(written) > 1 and written[-2].position is not None)
+    if span is not None:
+        return last is not None or (tail[-1].isalnum() and (tail[-1].isascii() or tail[-1].islower()))
+    # A number may take an ending, as in "1990er".
+    return last is not None and (text[0].isdigit() or text[0].isupper() or (text[0].islower() and not last.is_numeric))

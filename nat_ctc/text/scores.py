@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from sacrebleu import BLEU, CHRF
 
@@ -11,6 +12,41 @@ _UNSPACED = {"zh": "zh", "ja": "char", "th": "char", "km": "char", "lo": "char",
 def tokenizer_for(language: str) -> str:
     """sacreBLEU's tokenizer for a target language."""
     return _UNSPACED.get(language.split("_")[0], "13a")
+
+
+class Scores(NamedTuple):
+    """Of a corpus. The length ratio is the translations' tokens over the references'."""
+
+    bleu: float
+    chrf: float
+    length_ratio: float
+
+    def __str__(self) -> str:
+        return f"BLEU {self.bleu:.2f}, chrF {self.chrf:.2f}, length ratio {self.length_ratio:.3f}"
+
+    def improves_on(self, other: Scores) -> bool:
+        """BLEU can be bought by cutting sentences short, so a gain counts only if chrF does not fall."""
+        return self.bleu > other.bleu and self.chrf >= other.chrf
+
+
+class Scorer:
+    """`Scores` by way of sacreBLEU's counts, which add up over the parts of a corpus."""
+
+    _OF_BLEU, STATISTICS = 10, 28
+
+    def __init__(self, tokenizer: str = "13a") -> None:
+        self._bleu, self._chrf = BLEU(tokenize=tokenizer, force=True), CHRF()
+
+    def statistics(self, hypotheses: Sequence[str], references: Sequence[str]) -> list[int]:
+        rows = (metric._extract_corpus_statistics(hypotheses, [references]) for metric in (self._bleu, self._chrf))
+        return [sum(column) for each in rows for column in zip(*each, strict=True)]
+
+    def scores(self, statistics: list[int]) -> Scores:
+        bleu = self._bleu._compute_score_from_stats(statistics[: self._OF_BLEU])
+        return Scores(bleu.score, self._chrf._compute_score_from_stats(statistics[self._OF_BLEU :]).score, bleu.ratio)
+
+    def __call__(self, hypotheses: Sequence[str], references: Sequence[str]) -> Scores:
+        return self.scores(self.statistics(hypotheses, references))
 
 
 def lowercase_tokenise(lines: Sequence[str], language: str) -> list[str]:
@@ -41,4 +77,5 @@ def report(hypotheses: Sequence[str], references: Sequence[str], language: str) 
     for label, metric, found, expected in measures:
         score = metric.corpus_score(found, [expected])
         lines.append(f"{score.name} {score.score:.2f} {label}  {metric.get_signature()}")
-    return [*lines, f"repeated words {repeated_words(hypotheses):.2f}%"]
+    ratio = Scorer(tokenizer_for(language))(hypotheses, references).length_ratio
+    return [*lines, f"length ratio {ratio:.3f}", f"repeated words {repeated_words(hypotheses):.2f}%"]

@@ -1,91 +1,173 @@
-"""A line as the model reads it: one sentence at a time, with a placeholder for each verbatim span."""
+"""A line as the model reads it: one sentence at a time, with a placeholder for each span, and without its tags."""
 
 import re
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice, pairwise
-from random import Random
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, islice
+from math import ceil
 from typing import NamedTuple
 
-import sentencex
-
-from nat_ctc.text.subwords import GAP, PLACEHOLDERS, Subwords
-from nat_ctc.text.verbatim import Range, Verbatim, digits
+from nat_ctc.text.annotation import BREAK, MARK, Annotated, Annotator, Edge, Mark, typewriter
+from nat_ctc.text.glossary import Glossary
+from nat_ctc.text.lines import visible
+from nat_ctc.text.markup import Marked, Tag, parse
+from nat_ctc.text.sentences import sentence_ranges
+from nat_ctc.text.spans import Span
+from nat_ctc.text.subwords import GAP, HINT_MARKS, PLACEHOLDERS, Subwords
+from nat_ctc.text.verbatim import HINT
 
 MOST_TOKENS = 128  # in a segment
-_SLOTS = len(PLACEHOLDERS) // 2  # for numbers, and as many for other spans
-_PRACTICE = 1 / 8  # the share of training pairs in which names that both sides share are covered too
-_TYPOGRAPHY = dict(zip("‘’‚“”„‐‑–—…", [*"'''\"\"\"----", "..."], strict=True))
-_FOLDED = re.compile(f"[{''.join(_TYPOGRAPHY)}]|[^\\S{GAP}]{{2,}}|[^\\S{GAP} ]")
-_MAY_END_SENTENCE = re.compile(r"[.!?]\W{0,3} |[^\0-\u052f]")
-_WORD = re.compile(r"\b[^\W\d_]{3,}\b")
+SLOTS = len(PLACEHOLDERS) // 2  # for numbers, and as many for other spans
+_MAY_HAVE_MARKUP = re.compile(r"[<*_~`\[]")
+_SPACE = rf"[^\S{GAP}{MARK}]"
+_LEADING = re.compile(rf"(?:{MARK}*+(?:{_SPACE}|$))*+")
+_TRAILING = re.compile(rf"(?:{MARK}*+{_SPACE})*+")  # for the reversed text
+
+type Placed[T] = list[tuple[float, T]]  # each with its position: 2.5 is the middle of the third token
+
+
+class Passage(NamedTuple):
+    """The tokens from `start` to `end`. If they are a term, it has a `translation`."""
+
+    start: float
+    end: float
+    translation: str = ""
 
 
 class Segment(NamedTuple):
-    """Subword ids, and the text that each placeholder among them stands for."""
+    """Subword ids, what each placeholder among them stands for, and what to put back around their translation."""
 
     ids: list[int]
-    spans: Sequence[str] = ()
+    spans: Sequence[Span] = ()
+    before: Marked | None = None  # what comes between the last segment and this one, if not a space
+    tags: Sequence[tuple[float, Tag]] = ()
+    capitals: Sequence[Passage] = ()
+    terms: Sequence[Passage] = ()
+
+    @property
+    def needs_alignment(self) -> bool:
+        return bool(self.tags or self.capitals or self.terms)
 
 
-def _gapped(line: str, ranges: Sequence[Range]) -> str:
-    edges = [0, *(edge for found in ranges for edge in found), len(line)]
-    return GAP.join(line[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-
-
-def _plain(source: str) -> str:
-    """With the quotes, dashes and spaces of a typewriter, so that a model need not have seen the others."""
-    return _FOLDED.sub(lambda found: _TYPOGRAPHY.get(found[0], " "), source)
-
-
-def _placeholders(spans: Sequence[str], first: int = 0) -> list[int]:
-    """Each kind of span takes its slots in turn."""
+def placeholders_for(spans: Iterable[Span], first: int = 0) -> list[int]:
+    """Numbers take their slots in turn, and so do the other spans."""
     used, symbols = [first, first], []
     for span in spans:
-        kind = digits(span) is None
-        symbols.append(PLACEHOLDERS[kind * _SLOTS + used[kind] % _SLOTS])
+        kind = not span.is_numeric
+        symbols.append(PLACEHOLDERS[kind * SLOTS + used[kind] % SLOTS])
         used[kind] += 1
     return symbols
 
 
+def without_marks(text: str, marks: Iterator[Mark]) -> tuple[str, Placed[Mark]]:
+    """The text, and the offset in it of each of its marks."""
+    if MARK not in text:
+        return text, []
+    parts = re.sub(f"(?<= )({MARK}[{MARK} ]*)", lambda found: found[0].replace(" ", ""), text).split(MARK)
+    return "".join(parts), [(offset, next(marks)) for offset in accumulate(map(len, parts[:-1]))]
+
+
 class Segmenter:
-    """Without `placeholders`, for a model that never learnt them, lines are only split."""
+    """For a model that has learnt `placeholders`, or to use the `hints` of a glossary, or neither."""
 
-    def __init__(self, subwords: Subwords, language: str, placeholders: bool) -> None:
-        self.subwords, self.language, self.placeholders = subwords, language.split("_")[0], placeholders
-        self.verbatim = Verbatim([*subwords.spellings, *_TYPOGRAPHY])
+    def __init__(
+        self,
+        subwords: Subwords,
+        languages: tuple[str, str],
+        placeholders: bool,
+        hints: bool = False,
+        glossary: Glossary | None = None,
+    ) -> None:
+        self.subwords, self.languages, self.annotator = subwords, languages, Annotator(subwords, languages)
+        self.placeholders, self.hints, self.glossary = placeholders, hints, glossary
 
-    def split(self, lines: Sequence[str]) -> list[list[Segment]]:
-        """The segments of each normalised line; at least one."""
+    def split(self, lines: Iterable[str | Marked]) -> list[list[Segment]]:
+        """The segments of each line; at least one. In a plain line, what looks like markup is markup."""
         return list(map(self._split, lines))
 
-    def _split(self, line: str) -> list[Segment]:
-        text, spans = self._cover(line)
-        parts = self.subwords.encode(self._sentences(text), threads=1)
-        if len(parts) > 1 or len(parts[0]) > MOST_TOKENS:
-            parts = [part for ids in parts for part in self._cut(ids)]
-        waiting = iter(spans)
-        return [self._fill(ids, waiting) if spans else Segment(ids) for ids in parts]
+    def _split(self, line: str | Marked) -> list[Segment]:
+        if isinstance(line, str):
+            line = line.rstrip()
+            if self.glossary is None and not line.startswith((" ", "-", "–")) and not HINT.search(line):
+                return self._segments(typewriter(line) if self.placeholders else line, iter(()), iter(()))
+            line = parse(visible(line)) if _MAY_HAVE_MARKUP.search(line) else [line]
+        return self._chunks(self.annotator(line, self.placeholders, self.hints, self.glossary))
 
-    def _cover(self, line: str) -> tuple[str, list[str]]:
-        if not self.placeholders:
-            return line, []
-        ranges = self.verbatim.spans(line)
-        return _plain(_gapped(line, ranges) if ranges else line), [line[start:end] for start, end in ranges]
+    def _chunks(self, annotated: Annotated) -> list[Segment]:
+        """White space around a break, and at either end, stays as it is."""
+        spans, marks, breaks = iter(annotated.spans), iter(annotated.marks), iter(annotated.breaks)
+        segments, before = list[Segment](), list[str | Tag]()
 
-    def _sentences(self, text: str) -> list[str]:
-        if not _MAY_END_SENTENCE.search(text):
-            return [text]
-        try:  # sentencex panics at a space of several bytes before a stop
-            sentences = sentencex.segment(self.language, re.sub(r"\s", " ", text.replace(GAP, "0")))
-        except BaseException as error:
-            if type(error).__name__ != "PanicException":  # which cannot be imported
-                raise
-            return [text]
-        starts = accumulate(map(len, sentences[:-1]))
-        # A stop before a small letter ends an abbreviation, and one that no space follows is inside a word.
-        cuts = [at for at in starts if not text[at].islower() and (text[at - 1] == " " or text[at - 1] > "\u052f")]
-        return [text[start:end].strip(" ") for start, end in pairwise([0, *cuts, len(text)])]
+        def keep(space: str) -> None:
+            kept = (next(marks) if part == MARK else part for part in re.split(f"({MARK})", space) if part)
+            before.extend(item for item in kept if not isinstance(item, Edge))
+
+        for number, chunk in enumerate(annotated.text.split(BREAK)):
+            if number:
+                before.append(next(breaks))
+            start = _LEADING.match(chunk).end()  # type: ignore[union-attr]
+            end = len(chunk) - _TRAILING.match(chunk[: start - 1 if start else None : -1]).end()  # type: ignore[union-attr]
+            if start:
+                keep(chunk[:start])
+            if start < end:
+                first, *rest = self._segments(
+                    typewriter(chunk[start:end]) if self.placeholders else chunk[start:end], spans, marks
+                )
+                segments += [first._replace(before=before) if before else first, *rest]
+                before = []
+            if end < len(chunk):
+                keep(chunk[end:])
+        return [*segments, Segment([], before=before or None)] if before or not segments else segments
+
+    def _segments(self, text: str, spans: Iterator[Span], marks: Iterator[Mark]) -> list[Segment]:
+        text, placed = without_marks(text, marks)
+        segments, first, is_shouting, has_spans = [], 0, False, GAP in text
+        for start, end in sentence_ranges(text, self.languages[0]):
+            last = bisect_right(placed, end, first, key=lambda mark: mark[0]) if end < len(text) else len(placed)
+            ids, own = self.encode(text[start:end], [(at - start, mark) for at, mark in placed[first:last]])
+            first, offset = last, 0
+            for part in self._cut(ids):
+                found = list(islice(spans, part.count(self.subwords.gap))) if has_spans else ()
+                segment = Segment(self.fill(part, placeholders_for(found)) if found else part, found)
+                if own or is_shouting:
+                    count = bisect_right(own, offset + len(part), key=lambda mark: mark[0])
+                    segment, is_shouting = _with_marks(
+                        segment, [(at - offset, m) for at, m in own[:count]], is_shouting
+                    )
+                    own = own[count:]
+                segments.append(segment)
+                offset += len(part)
+        return segments
+
+    def encode(self, sentence: str, marks: Placed[Mark]) -> tuple[list[int], Placed[Mark]]:
+        """The ids, with a hint after each term if the model takes those; and the marks, by token and not by offset."""
+        [ids] = self.subwords.encode([sentence], threads=1)
+        if not marks:
+            return ids, marks
+        texts = self.subwords.spell(ids)
+        ends = list(accumulate(map(len, texts), initial=-1))[1:]  # the first token has a space of its own
+        result, placed, done = list[int](), list[tuple[float, Mark]](), 0
+        for offset, mark in marks:
+            position: float = 0 if offset <= 0 else len(ids)
+            if 0 < offset < len(sentence):
+                at = bisect_left(ends, offset)
+                letters = len(texts[at].lstrip(" "))  # a space belongs to the word after it
+                position = at + max(1 - (ends[at] - offset) / letters, 0) if letters else at
+            if self.hints and mark is Edge.TERM_START:
+                placed.append((len(result) + max(int(position) - done, 0), mark))
+                result += [*ids[done : int(position)], HINT_MARKS[0]]
+                done = max(int(position), done)
+                continue
+            if self.hints and isinstance(mark, str):
+                result += [*ids[done : (done := max(ceil(position), done))], HINT_MARKS[1]]
+                result += [*self.subwords.encode([mark])[0], HINT_MARKS[2]]
+            placed.append((len(result) + max(position - done, 0), mark))
+        return result + ids[done:], placed
+
+    def fill(self, ids: list[int], symbols: Iterable[int]) -> list[int]:
+        """Put one of the `symbols` for each GAP."""
+        waiting = iter(symbols)
+        return [next(waiting) if symbol == self.subwords.gap else symbol for symbol in ids]
 
     def _cut(self, ids: list[int]) -> Iterator[list[int]]:
         """Cut an overlong sentence after a clause if possible, else between words, and never in a character."""
@@ -101,34 +183,21 @@ class Segmenter:
             start = end
         yield ids[start:]
 
-    def _fill(self, ids: list[int], waiting: Iterator[str]) -> Segment:
-        spans = list(islice(waiting, ids.count(self.subwords.gap)))
-        return Segment(self._put(ids, _placeholders(spans)), spans)
 
-    def _put(self, ids: list[int], symbols: list[int]) -> list[int]:
-        waiting = iter(symbols)
-        return [next(waiting) if symbol == self.subwords.gap else symbol for symbol in ids]
-
-    def training_pair(self, source: str, target: str, rng: Random) -> tuple[list[int], list[int]]:
-        """Both sides, with a placeholder for each span that the target keeps. All slots get equal practice."""
-        matched = self._shared_spans(source, target)
-        if not matched and rng.random() < _PRACTICE:
-            matched = _shared_names(source, target)
-        symbols = _placeholders([source[start:end] for start, end in matched], rng.randrange(_SLOTS))
-        reordered = sorted(zip(matched.values(), symbols, strict=True))
-        sides = _plain(_gapped(source, [*matched])), _gapped(target, [found for found, _ in reordered])
-        sources, targets = self.subwords.encode(sides)
-        return self._put(sources, symbols), self._put(targets, [symbol for _, symbol in reordered])
-
-    def _shared_spans(self, source: str, target: str) -> dict[Range, Range]:
-        ranges, places = self.verbatim.spans(source), defaultdict[str, deque[Range]](deque)
-        for start, end in self.verbatim.spans(target) if ranges else ():
-            places[digits(target[start:end]) or target[start:end]].append((start, end))
-        options = (((start, end), places[digits(source[start:end]) or source[start:end]]) for start, end in ranges)
-        return {found: others.popleft() for found, others in options if others}
-
-
-def _shared_names(source: str, target: str) -> dict[Range, Range]:
-    """Few corpora have enough addresses or foreign words to learn their placeholders from; names stand in."""
-    names = {found[0].lower(): found.span() for found in _WORD.finditer(target) if found[0].istitle()}
-    return {found.span(): other for found in _WORD.finditer(source) if (other := names.pop(found[0].lower(), None))}
+def _with_marks(segment: Segment, marks: Placed[Mark], is_shouting: bool) -> tuple[Segment, bool]:
+    """Capitals may go on from one segment to the next; `is_shouting` says whether they do."""
+    tags, capitals, terms, capitals_start, term_start = [], [], [], 0.0, 0.0
+    for position, mark in marks:
+        if isinstance(mark, Tag):
+            tags.append((position, mark))
+        elif isinstance(mark, str):
+            terms.append(Passage(term_start, position, mark))
+        elif mark is Edge.TERM_START:
+            term_start = position
+        elif is_shouting := mark is Edge.CAPITALS_START:
+            capitals_start = position
+        else:
+            capitals.append(Passage(capitals_start, position))
+    if is_shouting:
+        capitals.append(Passage(capitals_start, len(segment.ids)))
+    return segment._replace(tags=tags, capitals=capitals, terms=terms), is_shouting

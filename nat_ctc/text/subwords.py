@@ -9,7 +9,8 @@ from pathlib import Path
 
 import sentencepiece
 
-from nat_ctc.text.lines import normalise
+from nat_ctc.machine import cores
+from nat_ctc.text.lines import normalise, write_lines
 
 FILE_NAME = "subwords.model"
 BLANK, PAD, EOS, UNK = range(4)  # fairseq's <s>, <pad>, </s> and <unk>
@@ -17,6 +18,8 @@ SMALLEST_VOCABULARY = 300  # the special symbols, the 256 bytes, and a few more
 _FIRST_BYTE, _RESERVED = 4, 4 + 256
 PLACEHOLDERS = range(_FIRST_BYTE + 0xF8, _RESERVED)  # the pieces of the bytes that UTF-8 never uses
 GAP = "\r"  # which no normalised line holds, and which is always one piece
+# The pieces before a term, between it and its translation, and after that. No normalised line holds these bytes either.
+HINT_MARKS = range(_FIRST_BYTE + 0x1C, _FIRST_BYTE + 0x1F)
 _SPACE_MARK = "\u2581"
 
 
@@ -70,9 +73,17 @@ class Subwords:
             pad_id=PAD,
             eos_id=EOS,
             unk_id=UNK,
+            num_threads=min(cores(), 16),
             minloglevel=2,
         )
         return cls(model.getvalue())
+
+    def save(self, folder: Path, languages: Iterable[str], counts: Sequence[int] | None = None) -> None:
+        """Write the model, and fairseq's dictionary for each language."""
+        (folder / FILE_NAME).write_bytes(self.model)
+        for language in languages:
+            entries = (f"{self.piece(at)} {0 if counts is None else counts[at]}" for at in range(UNK + 1, len(self)))
+            write_lines(folder / f"dict.{language}.txt", entries)
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -86,17 +97,22 @@ class Subwords:
         """Any text, spelt in byte pieces."""
         return [_FIRST_BYTE + byte for byte in text.encode()]
 
+    def ids_of(self, text: str) -> list[int]:
+        """The piece that spells `text`, or else its bytes."""
+        symbol = self._pieces.piece_to_id(text.replace(" ", _SPACE_MARK))
+        return [symbol] if self.spellings[symbol] == text else self.in_bytes(text)
+
     @staticmethod
     def starts_character(symbol: int) -> bool:
         """False for the second and later bytes of a character."""
         return not 0x80 <= symbol - _FIRST_BYTE < 0xC0
 
-    def encode(self, lines: Sequence[str], threads: int = -1) -> list[list[int]]:
+    def encode(self, lines: Sequence[str], threads: int | None = None) -> list[list[int]]:
         """The ids of normalised lines, with no end-of-sentence mark. By default it uses all cores."""
         # SentencePiece would read its own space mark as a space; a line feed, which no line has, stands in.
         escaped = [line.replace(_SPACE_MARK, "\n") for line in lines]
         if len(lines) > 256 and threads != 1:
-            encoded = self._pieces.encode(escaped, num_threads=threads)
+            encoded = self._pieces.encode(escaped, num_threads=threads or cores())
         else:  # given a list, it would start a thread
             encoded = list(map(self._pieces.encode, escaped))
         return [
@@ -108,12 +124,12 @@ class Subwords:
 
     def decode(self, ids: Sequence[int]) -> str:
         """One normalised line. Special symbols, and bytes that make no character, leave no trace."""
-        if min(ids, default=_RESERVED) >= _RESERVED:
-            return normalise("".join([self.spellings[symbol] for symbol in ids]))
         return normalise("".join(self.spell(ids)))
 
     def spell(self, ids: Sequence[int]) -> list[str]:
         """The text that each id adds. A character in several bytes belongs to the last."""
+        if min(ids, default=_RESERVED) >= _RESERVED:
+            return [self.spellings[symbol] for symbol in ids]
         pending = codecs.getincrementaldecoder("utf-8")("ignore")
         spelt = (
             bytes([symbol - _FIRST_BYTE]) if UNK < symbol < _RESERVED else self.spellings[symbol].encode()

@@ -1,10 +1,17 @@
-"""Join the translations of a line's segments into translations of the line."""
+"""Turn the translations of a line's segments into translations of the line."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
-from nat_ctc.text.restoring import INSERTED, is_wordless, restore
+from nat_ctc.text.alignment import Embedding, align
+from nat_ctc.text.lines import normalise, spaced
+from nat_ctc.text.markup import Marked, Tag
+from nat_ctc.text.placement import place
+from nat_ctc.text.restoring import INSERTED, RESERVED, Piece, has_words, is_wordless, restore
 from nat_ctc.text.segments import Segment, Segmenter
+from nat_ctc.text.subwords import HINT_MARKS
+from nat_ctc.text.words import capitalise, enforce_terms, to_words
 
 
 class Translation(NamedTuple):
@@ -16,26 +23,61 @@ class Translation(NamedTuple):
     sources: Sequence[int] | None = None
 
 
+class Token(NamedTuple):
+    """Some of a line's translation. `source` counts through the tokens of all segments, and is None for a space."""
+
+    text: str | Tag
+    confidence: float
+    source: int | None
+
+
+class Joined(NamedTuple):
+    """A line's translation."""
+
+    tokens: list[Token]
+    score: float
+
+    @property
+    def marked(self) -> Marked:
+        runs = groupby((token.text for token in self.tokens), lambda text: isinstance(text, str))
+        return [item for is_text, run in runs for item in (["".join(run)] if is_text else run)]  # type: ignore[arg-type]
+
+    @property
+    def text(self) -> str:
+        return "".join([token.text if isinstance(token.text, str) else token.text.source for token in self.tokens])
+
+
 def copy_of(segment: Segment) -> Translation:
-    """A segment as its own translation."""
-    return Translation(segment.ids, 0.0, [0.0] * len(segment.ids), range(len(segment.ids)))
+    """A segment as its own translation, without its hints."""
+    positions, is_hint = [], False
+    for position, symbol in enumerate(segment.ids):
+        is_hint = symbol == HINT_MARKS[1] or (is_hint and symbol != HINT_MARKS[2])
+        positions += [position] * (not is_hint)
+    return Translation([segment.ids[position] for position in positions], 0.0, [0.0] * len(positions), positions)
+
+
+def is_plain(segmenter: Segmenter, segments: Sequence[Segment], tokens: Sequence[int]) -> bool:
+    """Whether a line's translation is just the text of the `tokens` for its only segment."""
+    segment, subwords = segments[0], segmenter.subwords
+    is_bare = len(segments) == 1 and not (segment.spans or segment.before or segment.needs_alignment)
+    return is_bare and RESERVED.isdisjoint(tokens) and has_words(subwords, tokens) and has_words(subwords, segment.ids)
 
 
 def join(
     segmenter: Segmenter,
     segments: Sequence[Segment],
     found: Sequence[Sequence[Translation]],
+    vectors: Embedding | None = None,
     nbest: int = 1,
     length_penalty: float = 1.0,
-) -> list[Translation]:
+    aligned: bool = False,
+) -> list[Joined]:
     """`found` has each segment's translations, best first. A runner-up differs from the best in one segment.
 
-    A score is a log probability over `(tokens + 1) ** length_penalty`. `sources` count through all segments.
+    A score is a log probability over `(tokens + 1) ** length_penalty`. A token's source is that of its frame or,
+    if `aligned`, the token that it translates.
     """
-    found = [
-        [copy_of(segment)] if is_wordless(segmenter, segment) else options
-        for segment, options in zip(segments, found, strict=True)
-    ]
+    found = [_usable(segmenter, *each) for each in zip(segments, found, strict=True)]
     best = [options[0] for options in found]
 
     def total(translation: Translation) -> float:
@@ -47,25 +89,114 @@ def join(
     joined = []
     for parts in [best, *([*best[:at], option, *best[at + 1 :]] for at, option in changes[: nbest - 1])]:
         score = sum(map(total, parts)) / sum(len(part.tokens) + 1 for part in parts) ** length_penalty
-        joined.append(_concatenate(segmenter, segments, parts, score))
+        joined.append(Joined(_concatenate(segmenter, segments, parts, vectors, aligned), score))
     return [joined[0], *sorted(joined[1:], key=lambda translation: -translation.score)]
 
 
+def _usable(segmenter: Segmenter, segment: Segment, options: Sequence[Translation]) -> Sequence[Translation]:
+    """A sentence with words never comes out without any: where the model has none for it, it stays as it is."""
+    if is_wordless(segmenter, segment):
+        return [copy_of(segment)]
+    if not has_words(segmenter.subwords, segment.ids):
+        return options
+    worded = [option for option in options if has_words(segmenter.subwords, option.tokens)]
+    return worded or [copy_of(segment)._replace(score=options[0].score)]
+
+
 def _concatenate(
-    segmenter: Segmenter, segments: Sequence[Segment], parts: list[Translation], score: float
-) -> Translation:
-    subwords, offset = segmenter.subwords, 0
-    tokens: list[int] = []
-    confidences: list[float] = []
-    sources: list[int] = []
+    segmenter: Segmenter,
+    segments: Sequence[Segment],
+    parts: list[Translation],
+    vectors: Embedding | None,
+    aligned: bool,
+) -> list[Token]:
+    tokens, offset = list[Token](), 0
     for segment, part in zip(segments, parts, strict=True):
-        ids, indices = restore(segmenter, segment, part.tokens)
-        if tokens and ids and not subwords.spellings[ids[0]].startswith(" "):
-            ids, indices = [subwords.space, *ids], [INSERTED, *indices]
-        tokens += ids
-        confidences += [0.0 if index == INSERTED else part.confidences[index] for index in indices]
-        if part.sources is not None:
-            for index in indices:
-                sources.append(offset + part.sources[index] if index != INSERTED else sources[-1] if sources else 0)
+        pieces, sources = _render(segmenter, segment, part, vectors, aligned)
+        if segment.before is not None:
+            tokens += [Token(item, 0.0, None) for item in segment.before]
+        elif tokens and pieces:
+            tokens.append(Token(" ", 0.0, None))
+        for text, index, position in pieces:
+            source = position if position is not None or index == INSERTED or sources is None else sources[index]
+            confidence = 0.0 if index == INSERTED else part.confidences[index]
+            tokens.append(Token(text, confidence, None if source is None else offset + source))
         offset += len(segment.ids)
-    return Translation(tokens, score, confidences, sources if len(sources) == len(tokens) else None)
+    return tokens
+
+
+def _render(
+    segmenter: Segmenter, segment: Segment, part: Translation, vectors: Embedding | None, aligned: bool
+) -> tuple[list[Piece], Sequence[int] | None]:
+    """The pieces of one segment's translation, and the source of each of the model's tokens."""
+    subwords, sources = segmenter.subwords, part.sources
+    pieces = _trimmed(restore(subwords, segment, part.tokens))
+    is_marked = segment.needs_alignment or any(isinstance(span.text, Tag) for span in segment.spans)
+    if not (is_marked or (aligned and pieces)):
+        return pieces, sources
+    shares = align(segment.ids, part.tokens, sources, pieces, vectors)
+    if aligned:
+        by_token = dict(zip((piece.token for piece in pieces), shares.argmax(1).tolist(), strict=True))
+        sources = [by_token.get(index, 0) for index in range(len(part.tokens))]
+    if is_marked:
+        words = to_words(pieces, shares)
+        if words:
+            enforce_terms(words, segment.terms)
+            capitalise(words, segment, [symbol in subwords.lettered for symbol in segment.ids])
+        pieces = place(words, segment.tags, len(segment.ids))
+    return pieces, sources
+
+
+def _trimmed(pieces: list[Piece]) -> list[Piece]:
+    """Without white space at either end, or anything that would break the line."""
+    if not "".join([piece.text for piece in pieces if isinstance(piece.text, str)]).isprintable():
+        pieces = [p._replace(text=spaced(p.text)) if isinstance(p.text, str) else p for p in pieces]
+    for end, strip in (0, str.lstrip), (-1, str.rstrip):
+        while pieces and isinstance(text := pieces[end].text, str):
+            if strip(text):
+                pieces[end] = Piece(strip(text), *pieces[end][1:])
+                break
+            del pieces[end]
+    return pieces
+
+
+def word_links(segmenter: Segmenter, line: str, segments: Sequence[Segment], joined: Joined) -> list[tuple[int, int]]:
+    """Pairs of a word of `line` and a word of its translation, by their numbers among the words between spaces."""
+    source_words, links, number, last = _source_words(segmenter, line, segments), set(), -1, " "
+    for token in joined.tokens:
+        text = token.text if isinstance(token.text, str) else token.text.source
+        started = len(f"{last}{text}".split()) - (not last.isspace())
+        if token.source is not None and text.strip():
+            own = range(number + (last.isspace() or text[0].isspace()), number + started + 1)
+            links.update((source_words[min(token.source, len(source_words) - 1)], word) for word in own)
+        number, last = number + started, text[-1:] or last
+    return sorted(links)
+
+
+def _source_words(segmenter: Segmenter, line: str, segments: Sequence[Segment]) -> list[int]:
+    """For each token of the segments, the number of its word in `line`. Tokens are looked for from left to right."""
+    line, numbers, offset, number = normalise(line), [], 0, 0
+
+    def skip(text: str | Tag) -> int:
+        nonlocal offset, number
+        wanted = (text if isinstance(text, str) else text.source).strip().lower()
+        if not wanted or (at := line[offset : offset + len(wanted) + 8].lower().find(wanted)) < 0:
+            return number
+        first = number = number + len(f"x{line[offset : offset + at + 1]}".split()) - 1
+        number += len(wanted.split()) - 1
+        offset += at + len(wanted)
+        return first
+
+    for segment in segments:
+        spans, tags, own = iter(segment.spans), list(segment.tags)[::-1], set(copy_of(segment).sources or ())
+        for item in segment.before or ():
+            skip(item)
+        for position, (symbol, text) in enumerate(zip(segment.ids, segmenter.subwords.spell(segment.ids), strict=True)):
+            while tags and tags[-1][0] <= position:
+                skip(tags.pop()[1])
+            if symbol in RESERVED and symbol not in HINT_MARKS:
+                text = next(spans).source
+            numbers.append(skip(text if position in own else ""))
+        for _, tag in reversed(tags):
+            skip(tag)
+    return numbers

@@ -40,8 +40,11 @@ class _Chances(torch.autograd.Function):
 def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Tensor) -> Tensor:
     """The F1 between each reference's bigrams and the model's expected bigram counts, (B,).
 
+    A sentence's start and end count as symbols, so that leaving out a final stop costs two bigrams.
     logits is (B, T, V), live is (B, T) and columns is (B, U + 1): the blank, then the labels.
     """
+    if columns.shape[1] == 1:  # all references are empty
+        columns = columns.repeat(1, 2)
     with torch.autocast(logits.device.type, enabled=False):
         picked, repeated = _Chances.apply(logits, columns)
         picked = picked * live[..., None]
@@ -56,7 +59,15 @@ def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Ten
         spoken = live * (1 - blank)
         merged = (repeated * live[:, 1:] - blank[:, :-1] * blank[:, 1:]).sum(1)
         expected = (spoken[:, None] @ between @ spoken[..., None]).flatten() - merged
+        # The chance that all frames before, or after, a frame are blanks. Padding counts as blanks here.
+        log_silent = log_blank * live
+        before = log_silent.cumsum(1) - log_silent
+        after = (log_silent.sum(1, keepdim=True) - before - log_silent).clamp(max=0)
+        last = (target_lengths - 1).clamp(min=0)[:, None, None].expand(-1, labels.shape[1], 1)
+        ends = (labels[..., 0] * before.exp()).sum(1) + (labels.gather(2, last)[..., 0] * after.exp()).sum(1)
+        # Words add one bigram with each end; an empty output has a single one, of both ends.
+        expected = expected + 2 - log_silent.sum(1).exp()
     real = torch.arange(first.shape[1], device=logits.device) < target_lengths[:, None] - 1
     same = (first[..., None] == first[:, None]) & (second[..., None] == second[:, None]) & real[:, None]
     matched = (real * (counts / same.sum(2).clamp(min=1)).clamp(max=1)).sum(1)
-    return 2 * matched / (expected + real.sum(1)).clamp(min=1)
+    return 2 * (matched + ends * (target_lengths > 0)) / (expected + target_lengths + 1)

@@ -77,8 +77,7 @@ class Objective:
             loss = loss.lerp(mean, self.intermediate_weight)
         if self.ngram_weight:
             f1 = bigram_f1(model.logits(final), frames.live, problem.columns, batch.target_lengths)
-            # A one-token target has no bigram to learn from, and keeps a constant loss of 0.
-            mismatch = (1 - f1) * batch.target_lengths * (outcome.aligned & (batch.target_lengths > 1))
+            mismatch = (1 - f1) * batch.target_lengths * outcome.aligned
             loss = loss.lerp(mismatch.sum(), self.ngram_weight)
         loss = (loss + frames_loss) / views
         if self.consistency_weight:
@@ -102,7 +101,7 @@ def _frames(model: CtcTranslator, batch: Batch, source: Encoded) -> tuple[Encode
         assert batch.fertilities is not None
         frames, _ = model.copy(batch.sources, batch.source_lengths, batch.fertilities)
         return frames, model.fertility_losses(source, batch.fertilities).sum()
-    return model.split(source), 0.0
+    return model.frames(batch.sources, source)[0], 0.0
 
 
 def _score(model: CtcTranslator, head: Head, problem: Problem) -> Outcome:

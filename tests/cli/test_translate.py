@@ -33,7 +33,7 @@ def test_json_lines(exported):
     records = [json.loads(line) for line in result.stdout.splitlines()]
     assert [record["source"] for record in records] == LINES
     assert [len(record["translations"]) for record in records] == [3, 1, 3]
-    assert records[0]["translations"][0].keys() == {"text", "score", "tokens", "confidences"}
+    assert records[0]["translations"][0].keys() == {"text", "score", "tokens", "confidences", "alignment"}
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def small(tmp_path):
     pairs = [(f"{n} {a}", f"{b} ({n})") for n, (a, b) in enumerate(grammar.pairs(60), 1000)]
     write_pairs(tmp_path / "raw", ("en", "de"), [*pairs, ("", "Leer."), ("Empty.", "")])
     write_pairs(tmp_path / "valid", ("en", "de"), [("the dog", "der Hund hier"), ("", "Leer."), ("Empty.", "")])
-    prepare(tmp_path / "data", ("en", "de"), [tmp_path / "raw"], tmp_path / "valid", vocabulary=500)
+    prepare(tmp_path / "data", ("en", "de"), [tmp_path / "raw"], [tmp_path / "valid"], vocabulary=500)
     return tmp_path / "data"
 
 

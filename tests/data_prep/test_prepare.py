@@ -54,7 +54,7 @@ def test_each_drop_is_counted_and_valid_and_test_lose_nothing(tmp_path):
     write_pairs(tmp_path / "train", LANGUAGES, [*PAIRS, *bad])
     write_pairs(tmp_path / "held", LANGUAGES, held_out)
     out = tmp_path / "data"
-    facts = prepare(out, LANGUAGES, [tmp_path / "train"], tmp_path / "held", tmp_path / "held")
+    facts = prepare(out, LANGUAGES, [tmp_path / "train"], [tmp_path / "held"], [tmp_path / "held"])
     assert list(facts["dropped"].values()) == [1] * 5
     assert facts["pairs"] == {"train": 199, "valid": 6, "test": 6}
     dictionary = NatTranslationTask.load_dictionary(out / "dict.de.txt")

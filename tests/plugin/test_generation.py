@@ -155,7 +155,7 @@ def test_the_wrong_direction_is_named(data, untrained):
 
 
 def test_a_foreign_dictionary_is_refused(corpus, data, untrained, tmp_path):
-    prepare(tmp_path / "other", ("en", "de"), [corpus / "valid"], test=corpus / "test")
+    prepare(tmp_path / "other", ("en", "de"), [corpus / "valid"], test=[corpus / "test"])
     with pytest.raises(ValueError, match="not those that the checkpoint was trained with"):
         generate(tmp_path / "other", untrained)
     shutil.copytree(data, tmp_path / "edited")

@@ -59,7 +59,7 @@ def test_each_learns_the_grammar_and_aligns_whatever_the_batch(data, systems, ki
 @pytest.mark.parametrize("kind", [*KINDS, "teacher"])
 def test_export_refuses_other_kinds_by_name(data, systems, teacher, tmp_path, kind):
     with pytest.raises(ValueError, match=r"is a (nat_fertility|nat_transducer|transformer).* model, and export takes"):
-        export(systems.get(kind, teacher.best), data, tmp_path / "model")
+        export(systems.get(kind, teacher.best), tmp_path / "model", data)
     assert not any(tmp_path.iterdir())
 
 
@@ -169,7 +169,7 @@ def test_a_lexicon_and_a_model_give_the_same_in_fairseq_and_the_runtime(data, tr
     words = {word.strip(".,") for line in read_lines(data / "text" / "train.de") for word in line.split()}
     words = {word for word in words if word not in ("Hund", "heute", "Heute")}
     write_lines(lexicon := Path(tmp_path, "words.txt"), words)
-    export(trained.best, data, tmp_path / "model", "fp32", shortlist=False)
+    export(trained.best, tmp_path / "model", data, "fp32", shortlist=False)
     output = generate(data, trained.best, f"--beam 8 --arpa {arpa_file} --graph {lexicon}")
     found = column(output, "D")
     assert Translator(tmp_path / "model", arpa=arpa_file, graph=lexicon).translate(column(output, "S")) == found

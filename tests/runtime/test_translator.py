@@ -35,7 +35,7 @@ def sources(data):
 
 @pytest.fixture(scope="module")
 def exact(data, trained, tmp_path_factory):
-    export_command(trained.best, data, folder := tmp_path_factory.mktemp("exact") / "model", "fp32", shortlist=False)
+    export_command(trained.best, folder := tmp_path_factory.mktemp("exact") / "model")
     return folder
 
 
@@ -63,7 +63,7 @@ def test_every_variant_exports_and_ignores_its_neighbours(data, tmp_path, monkey
     subwords = Subwords.load(data)
     model = CtcTranslator(TranslatorConfig(symbols=len(subwords), **shape | VARIANTS[variant])).eval()
     for name, options in (("fp32", {"int8": False}), ("int8", {}), ("whole", {"int8": False, "shortlist": False})):
-        export(model, Segmenter(subwords, "en", True), data, ("en", "de"), tmp_path / name, **options)
+        export(model, Segmenter(subwords, ("en", "de"), True), data, tmp_path / name, **options)
     engines = {name: CpuEngine(Stored(tmp_path / name), 1) for name in ("fp32", "int8", "whole")}
     assert (tmp_path / "int8" / "avx2.safetensors").exists() == (variant in ("plain", "deep encoder"))
     for length in (3, 20, MOST_TOKENS + 2):

@@ -1,0 +1,100 @@
+"""Write numbers and dates as the target language does. Babel has CLDR's conventions."""
+
+import re
+import unicodedata
+from datetime import date
+from functools import cache
+from typing import Any
+
+from nat_ctc.text.verbatim import MONTH, SEPARATORS, UNIT
+
+# Babel has no written ordinals. Where a language is not listed, an ordinal stays as it is.
+_ORDINALS = dict.fromkeys("cs da de et fi hr hu is lv nb no pl sk sl sr tr".split(), ".")
+_ORDINALS |= {"es": "º", "fr": "e", "it": "º", "nl": "e", "pt": "º"}
+_FIGURES = re.compile(r"(?<![\d.,:/])[.,]?\d++(?:[.,]\d++)*+(?![:/]\d)")
+_SUFFIX = re.compile(rf"(?<=\d)(?:(?P<ordinal>st|nd|rd|th)|{UNIT})$")
+# What makes a number such as 3.14 a label or a time, and no quantity.
+_LABEL = re.compile(
+    r"(?:\b(?i:v|ver|version|release|build|update|patch|section|chapter|chap|article|art|paragraph|clause|rule|annex"
+    r"|figure|fig|table|step|item|no|part|page|lesson|exercise|equation|theorem|kapitel|abschnitt)s?\.? ?|§ ?"
+    r"|(?<=[\w,] )(?!(?:USD|EUR|GBP|CHF|JPY|CNY|CZK|Rs) )[A-Z]\w+ |\b(?:[a-z]+[A-Z]\w*|Python|Android|Windows|Java) )"
+    r"(?:[\d.]+(?:,| and| or| to) )*$"
+)
+_QUANTITY = re.compile(rf" ?(?:%|°|(?:per ?cent|[mb]illion|trillion|thousand|times|points?|{UNIT})\b)")
+_HOUR = re.compile(r"(?:[01]?\d|2[0-4])\.[0-5]\d")
+_BEFORE_TIME = re.compile(r"\b(?i:at|until|till|um) $")
+_AFTER_TIME = re.compile(r" ?(?:(?i:[ap]\.?m|o'clock|uhr)|GMT|UTC|BST|CET)\b")
+
+
+def digits(span: str) -> str | None:
+    """A number without its separators, which differ between languages; None for any other span."""
+    bare = "".join([c for c in span if c not in SEPARATORS and c != " "])
+    figures = [c for c in bare if c not in "+\u2212%" and unicodedata.category(c) != "Sc"]
+    return unicodedata.normalize("NFKC", bare) if "".join(figures).isnumeric() else None
+
+
+@cache
+def _locale(language: str) -> Any:
+    from babel import Locale, UnknownLocaleError  # slow to import, and most lines do not need it
+
+    try:
+        return Locale.parse(language)
+    except UnknownLocaleError, ValueError:
+        return None
+
+
+@cache
+def _conversion(languages: tuple[str, str]) -> tuple[re.Pattern[str], dict[int, str]] | None:
+    """What a quantity looks like in the source language, and a table from its separators to the target's."""
+    from babel.numbers import get_decimal_symbol, get_group_symbol
+
+    if None in (locales := list(map(_locale, languages))):
+        return None
+    (point, comma), targets = ((get_decimal_symbol(each), get_group_symbol(each)) for each in locales)
+    whole = rf"(?:[1-9]\d{{0,2}}(?:{re.escape(comma)}\d{{2,3}})*{re.escape(comma)}\d{{3}}|[1-9]\d*|0)?"
+    return re.compile(rf"{whole}(?:{re.escape(point)}\d+)?"), dict(zip(map(ord, point + comma), targets, strict=True))
+
+
+def _is_label(text: str, before: str, after: str) -> bool:
+    """Whether a number such as 3.14 is a version, a section or a time."""
+    if not re.fullmatch(r"\d+\.\d+(?:[-–]\d+\.\d+)?", text) or _QUANTITY.match(after):
+        return False
+    is_time = _AFTER_TIME.match(after) or (
+        _BEFORE_TIME.search(before) and not re.match(r" (?:euro|dollar|pound)", after)
+    )
+    is_heading = not before.strip() and re.match(r"\.? [A-Z]", after)
+    return bool(_LABEL.search(before) or is_heading or (is_time and _HOUR.match(text)))
+
+
+def number(line: str, start: int, end: int, languages: tuple[str, str]) -> str:
+    """The number `line[start:end]` in the target's notation. The words around it tell a quantity from a label."""
+    text = line[start:end]
+    if text.isdecimal():
+        return text
+    if suffix := _SUFFIX.search(text):
+        ending = _ORDINALS.get(languages[1].split("_")[0], suffix[0]) if suffix["ordinal"] else f" {suffix[0]}"
+        text = text[: suffix.start()] + ending
+    if not re.search(r"[.,]\d", text) or (conversion := _conversion(languages)) is None:
+        return text
+    if _is_label(text, line[max(start - 40, 0) : start], line[end : end + 12]):
+        return text
+    quantity, table = conversion
+
+    def convert(found: re.Match[str]) -> str:
+        return "0" * (found[0][0] in ".,") + found[0].translate(table) if quantity.fullmatch(found[0]) else found[0]
+
+    return _FIGURES.sub(convert, text)
+
+
+def english_date(text: str, language: str) -> str | None:
+    """A day and a month, perhaps with a year, in `language`. None if there is no such date or language."""
+    from babel.dates import format_date, format_skeleton
+
+    [month], [day, *year] = re.findall(MONTH, text), map(int, re.findall(r"\d+", text))
+    try:
+        when = date(*year or [2000], "JanFebMarAprMayJunJulAugSepOctNovDec".index(month[:3]) // 3 + 1, day)  # type: ignore[misc]
+    except ValueError:
+        return None
+    if (locale := _locale(language)) is None:
+        return None
+    return format_date(when, "long", locale) if year else format_skeleton("MMMMd", when, locale=locale)

@@ -1,0 +1,109 @@
+"""Decide which parts of a line the model sees as placeholders, and what each becomes in the translation."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nat_ctc.text import capitals, notation
+from nat_ctc.text.markup import Tag
+from nat_ctc.text.subwords import GAP, Subwords
+from nat_ctc.text.verbatim import Kind, Verbatim
+
+TYPOGRAPHY = dict.fromkeys("‘’‚´", "'") | dict.fromkeys("“”„", '"') | dict.fromkeys("‐‑–—", "-") | {"…": "..."}
+_UNNAMED_FIELD = re.compile(r"%[-+#\d.*]*+(?:hh|h|ll|l|z)?[A-Za-z@](?![A-Za-z_])|\{(?:[!:][^{}]*)?\}")
+_NAME_BEFORE = re.compile(r"(?<!\w)[A-Z][a-z]+ $")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_NUMERIC = Kind.NUMBER, Kind.DATE
+
+
+class Span(NamedTuple):
+    """`line[start:end]`, its `source`, which becomes `text`. Spans that are `ordered` keep their order among themselves."""
+
+    start: int
+    end: int
+    kind: Kind
+    source: str
+    text: str | Tag
+    ordered: bool = False
+    joins_left: bool = False  # it touches a word, from which the model sees it set apart
+    joins_right: bool = False
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in _NUMERIC
+
+
+class SpanFinder:
+    """For a model with these `subwords`."""
+
+    def __init__(self, subwords: Subwords, languages: tuple[str, str]) -> None:
+        self._subwords, self._languages = subwords, languages
+        self._verbatim = Verbatim([*subwords.spellings, *TYPOGRAPHY])
+
+    def __call__(self, line: str) -> list[Span]:
+        """In order. Spans that touch are one, and so are the groups of a card or telephone number."""
+        groups: list[list[Span]] = []
+        for span in self._parts(line):
+            if span.kind == Kind.NAME:
+                span = self._with_maker(line, span, groups[-1][-1].end if groups else 0)
+            if groups and _belong_together(line, groups[-1][-1], span):
+                groups[-1].append(span)
+            else:
+                groups.append([span])
+        return [group[0] if len(group) == 1 else _merged(line, group) for group in groups]
+
+    def _parts(self, line: str) -> Iterator[Span]:
+        for start, end, kind in self._verbatim.find(line):
+            text = line[start:end]
+            if kind == Kind.NUMBER:
+                yield Span(start, end, kind, text, notation.number(line, start, end, self._languages))
+            elif kind != Kind.DATE:
+                is_ordered = (
+                    text in "[]{}<>" if kind == Kind.SIGN else kind == Kind.FIELD and _UNNAMED_FIELD.match(text)
+                )
+                yield Span(start, end, kind, text, text, bool(is_ordered))
+            elif self._languages[0].split("_")[0] == "en" and (date := notation.english_date(text, self._languages[1])):
+                yield Span(start, end, kind, text, date)
+            else:
+                for figures in re.compile(r"\d+").finditer(line, start, end):
+                    yield Span(*figures.span(), Kind.NUMBER, figures[0], figures[0])
+
+    def _with_maker(self, line: str, name: Span, free_from: int) -> Span:
+        """An unknown, capitalised word before a name belongs to it, as in "Acme CloudSync"."""
+        maker = _NAME_BEFORE.search(line, max(name.start - 30, free_from), name.start)
+        if maker is None or capitals.is_known(self._subwords, maker[0][:-1]):
+            return name
+        return name._replace(start=maker.start(), source=maker[0] + name.source, text=maker[0] + name.source)
+
+
+def _belong_together(line: str, first: Span, second: Span) -> bool:
+    between = line[first.end : min(second.start, first.end + 3)]
+    if not between:
+        return True
+    if between not in (" ", ", ") or second.kind != Kind.NUMBER or first.kind not in (Kind.NUMBER, Kind.CODE):
+        return False
+    # "In 2010 500 people came" and "at 10, 20 people left" have two numbers, each in its own role.
+    after = line[second.end : second.end + 6]
+    if between == ", ":
+        return bool(re.match(r", \d|,? (?:and|or) |[.)]|$", after))
+    return not (_YEAR.fullmatch(line, first.start, first.end) and re.match(r" [^\d]", after))
+
+
+def _merged(line: str, group: list[Span]) -> Span:
+    ends = [group[0].start, *(span.end for span in group)]
+    text = "".join([f"{line[end : span.start]}{span.text}" for end, span in zip(ends, group, strict=False)])
+    kinds = {span.kind for span in group} - {Kind.SIGN} or {Kind.SIGN}
+    kind = kinds.pop() if len(kinds) == 1 else Kind.CODE
+    return Span(ends[0], ends[-1], kind, line[ends[0] : ends[-1]], text, any(span.ordered for span in group))
+
+
+def set_apart(line: str, span: Span) -> tuple[Span, str]:
+    """What stands for `span` in the model's text. A word that touched it would lose its word-start mark."""
+    left, right = line[span.start - 1 : span.start], line[span.end : span.end + 2]
+    # Scripts without case have no spaces either, and the ending of "1990s" is no word.
+    is_left, is_right = (side.lower() != side.upper() for side in (left, right[:1]))
+    is_right &= not (span.is_numeric and re.fullmatch(r"s\W?", right))
+    joined = (
+        span._replace(joins_left=is_left, joins_right=is_right and not span.is_numeric) if is_left or is_right else span
+    )
+    return joined, " " * is_left + GAP + " " * is_right
