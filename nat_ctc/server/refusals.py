@@ -1,0 +1,32 @@
+"""The answers to requests that fail."""
+
+import asyncio
+from contextlib import suppress
+
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from nat_ctc.server.schema import Error
+
+_LINGER_SECONDS = 5
+
+
+class Refusal(JSONResponse):
+    """An error in LibreTranslate's form."""
+
+    def __init__(self, error: HTTPException) -> None:
+        super().__init__(Error(error=error.detail), error.status_code, error.headers)
+
+
+class EarlyRefusal(Refusal):
+    """Answers at once, then discards the unread body. Closing would show the client a broken pipe, not the answer."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})
