@@ -25,6 +25,7 @@ find_python() {
 
 install() {
     python -m pip install --quiet --upgrade uv
+    local -x UV_COMPILE_BYTECODE=1  # as pip does: where Python may not cache bytecode, every import would compile
     local index
     if index=${PIP_INDEX_URL:-$(python -m pip config get global.index-url 2>/dev/null)}; then
         local -x UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$index}  # uv does not read pip's settings
@@ -49,7 +50,7 @@ if ! has_version "$venv/bin/python" || ! "$venv/bin/python" -m pip --version >/d
 fi
 # shellcheck disable=SC1091
 source "$venv/bin/activate"
-wanted="$root $(cksum <"$root/setup.cfg")"
+wanted="$root $(cat "$root/setup.cfg" "$root/setup.py" | cksum)"
 if [ "$(cat "$venv/nat-ctc-installed" 2>/dev/null)" != "$wanted" ]; then
     install >&2
     echo "$wanted" >"$venv/nat-ctc-installed"

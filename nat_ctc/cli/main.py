@@ -3,9 +3,11 @@
 import logging
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+from nat_ctc import __version__
 from nat_ctc.cli import (
     align,
     average,
@@ -17,10 +19,14 @@ from nat_ctc.cli import (
     quickstart,
     recipe,
     score,
+    serve,
     translate,
     tune,
     user_dir,
 )
+
+_SLIM_COMMANDS = "translate", "serve"
+_SLIM_EXTRAS = {"numba": "search", "llvmlite": "search", "kaldifst": "search", "torch": "loss"}
 
 app = typer.Typer(
     help="Non-autoregressive machine translation with CTC.",
@@ -31,6 +37,7 @@ app = typer.Typer(
 )
 for command in (
     translate.translate,
+    serve.serve,
     quickstart.quickstart,
     recipe.recipe,
     prepare.prepare,
@@ -47,6 +54,33 @@ for command in (
     app.command()(command)
 
 
+def _is_slim() -> bool:
+    from importlib.metadata import distributions
+
+    return any(distributions(name="nat-ctc-slim")) and not any(distributions(name="nat-ctc"))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"nat-ctc {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_command(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    # Waiting for an import to fail would let a command download or write things first.
+    if context.invoked_subcommand not in _SLIM_COMMANDS and _is_slim():
+        raise ValueError(
+            f"{context.invoked_subcommand} needs the complete nat-ctc, and this is nat-ctc-slim. "
+            "Run `pip uninstall nat-ctc-slim`, then `pip install .` in a checkout. See docs/slim.md."
+        )
+
+
 def main() -> None:
     """Bad input and failed reads or writes end with their message, not a traceback."""
     logging.basicConfig(format="%(message)s")  # before fairseq sets a level that shows all its chatter
@@ -55,3 +89,10 @@ def main() -> None:
         app()
     except (ValueError, OSError) as error:
         sys.exit(f"nat-ctc: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in _SLIM_EXTRAS or not _is_slim():
+            raise
+        sys.exit(
+            f"nat-ctc: this needs {error.name}, which nat-ctc-slim leaves out. "
+            f'Run `pip install "./slim[{_SLIM_EXTRAS[error.name]}]"` in a checkout. See docs/slim.md.'
+        )
