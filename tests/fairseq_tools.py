@@ -19,7 +19,9 @@ from nat_ctc.cli.main import app
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes.commands import user_dir
 
-TASK = f"--user-dir {shlex.quote(str(user_dir()))} --task nat_translation --cpu --distributed-world-size 1 --num-workers 0 --log-format json"
+PLUGIN = f"--user-dir {shlex.quote(str(user_dir()))} --task nat_translation"
+# A worker takes seconds to start. tests/plugin/test_defaults.py has fairseq's default of one.
+TASK = f"{PLUGIN} --cpu --distributed-world-size 1 --num-workers 0 --log-format json"
 SMALL = "--embed-dim 64 --ffn-dim 128 --encoder-layers 2 --decoder-layers 2"
 QUICK = f"--arch nat_ctc_tiny {SMALL} --criterion nat_ctc --optimizer nat_muon --lr 0.01 --max-tokens 1000"
 TEACHER = (

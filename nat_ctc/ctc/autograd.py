@@ -92,6 +92,22 @@ class LogitLoss(torch.autograd.Function):
         return gradient, None, None, None, None
 
 
+class ColumnLoss(torch.autograd.Function):
+    """The summed loss of the log probabilities of `problem.columns`, (B, T, U + 1). A pair with no path adds 0."""
+
+    @staticmethod
+    def forward(ctx: Any, log_probs: Tensor, problem: Problem) -> tuple[Tensor, Tensor]:
+        summary, flow = operators.lattice(log_probs, True, *problem, ALL_PATHS)
+        ctx.save_for_backward(flow)
+        ctx.mark_non_differentiable(summary)
+        return _reduce(-_objective(summary, problem), problem, "sum", True, log_probs.dtype), summary
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor, None]:
+        return ctx.saved_tensors[0] * -upstream, None
+
+
 class ProjectedLoss(torch.autograd.Function):
     """The loss of `hidden @ weight.T + bias`, computed in `dtype`.
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nat_ctc.ctc.autograd import LogitLoss, ProjectedLoss, SmallLoss
+from nat_ctc.ctc.autograd import ColumnLoss, LogitLoss, ProjectedLoss, SmallLoss
 from nat_ctc.ctc.problem import Lengths, Problem, check_floats, check_reduction, pose
 
 Reduction = Literal["sum", "mean", "none"]
@@ -52,6 +52,11 @@ def logit_outcome(
         summary = np.empty((logits.shape[0], 3))
         return Outcome(SmallLoss.apply(logits, *options, summary), torch.from_numpy(summary))
     return Outcome(*LogitLoss.apply(logits, *options))
+
+
+def column_outcome(log_probs: Tensor, problem: Problem) -> Outcome:
+    """The summed loss of a checked problem, from the log probabilities of its columns alone."""
+    return Outcome(*ColumnLoss.apply(log_probs, problem))
 
 
 def projected_outcome(

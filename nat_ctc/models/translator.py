@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nat_ctc.models import fused
+from nat_ctc.models.head import LabelHead
 from nat_ctc.models.layers import Encoded, Layer, Projection, sinusoids
 
 SIZES: dict[str, dict[str, Any]] = {
@@ -33,6 +34,7 @@ class TranslatorConfig:
     frame_positions: bool = True
     intermediate_layers: tuple[int, ...] = ()
     self_conditioning: bool = False
+    label_context: int = 0  # how many labels the label head reads; 0 for no such head
     dropout: float = 0.1
     blank_penalty: float = 0.0  # nats off each blank when searching: doubt about a word favours saying nothing
 
@@ -41,6 +43,8 @@ class TranslatorConfig:
             raise ValueError(f"The width, {self.width}, must be even and a multiple of the {self.heads} heads.")
         if self.upsampling < 1:
             raise ValueError(f"The upsampling factor must be at least 1, not {self.upsampling}.")
+        if self.label_context < 0:
+            raise ValueError(f"The label context must be at least 0, not {self.label_context}.")
         if not 0 <= self.dropout < 1:
             raise ValueError(f"Dropout must be at least 0 and less than 1, not {self.dropout}.")
         if self.cross_attention and not self.decoder_layers:
@@ -79,6 +83,7 @@ class CtcTranslator(nn.Module):
         )
         self.output_norm = nn.LayerNorm(width)
         self.conditioner = Projection(config.symbols, width) if config.self_conditioning else None
+        self.label_head = LabelHead(width, config.label_context) if config.label_context else None
 
     def embed(self, symbols: Tensor) -> Tensor:
         """Target symbols as states."""

@@ -12,9 +12,9 @@ import torch
 from fairseq.registry import REGISTRIES
 
 from nat_ctc.machine import cores
-from nat_ctc.plugin import checkpoints, criterion, fertility, model, optimizer, signals, task, transducer
+from nat_ctc.plugin import checkpoints, criterion, fertility, model, optimizer, schedule, signals, task, transducer
 
-__all__ = ["checkpoints", "criterion", "fertility", "model", "optimizer", "task", "transducer"]
+__all__ = ["checkpoints", "criterion", "fertility", "model", "optimizer", "schedule", "task", "transducer"]
 
 checkpoints.allow_plain_types()
 checkpoints.check_before_loading()

@@ -75,6 +75,8 @@ class NatCtcCriterionConfig(TokenCriterionConfig):
     glancing: float = _flag(0.5, "frames to reveal for each wrong one, at first; 0 switches glancing off")
     glancing_decay: float = _flag(0.4, "share of --glancing that has gone by --max-update")
     ngram_weight: float = _flag(0.0, "share of the loss for n-gram matching; for fine-tuning a trained model")
+    head_weight: float = _flag(0.7, "share of the final loss for the model's label head, if it has one")
+    sampled_labels: int = _flag(0, "normalise over the batch's labels and this many others; 0 means over all")
     max_update: int = II("optimization.max_update")
 
 
@@ -84,7 +86,10 @@ class NatCtcCriterion(TokenCriterion):
 
     def __init__(self, cfg: NatCtcCriterionConfig, task: Any) -> None:
         super().__init__(cfg, task)
-        check_shares(cfg, "consistency_masking", "intermediate_weight", "glancing", "glancing_decay", "ngram_weight")
+        check_shares(cfg, "consistency_masking", "glancing", "glancing_decay")
+        check_shares(cfg, "intermediate_weight", "ngram_weight", "head_weight")
+        if cfg.sampled_labels < 0:
+            raise ValueError(f"--sampled-labels must be at least 0, not {cfg.sampled_labels}.")
         if cfg.spacing is not None and cfg.spacing < 1:
             raise ValueError(f"--spacing must be at least 1, not {cfg.spacing}: below that, hardly a pair has a path.")
         self.objective = Objective(**{option.name: getattr(cfg, option.name) for option in fields(Objective)})

@@ -21,6 +21,7 @@ _DEFAULTS = {
     "no_frame_positions": False,
     "intermediate_layers": None,
     "self_conditioning": False,
+    "label_context": 0,
     "blank_penalty": 1.0,
 }
 
@@ -64,6 +65,7 @@ class NatCtcModel(BaseFairseqModel):
         flag("--no-frame-positions", action="store_true", help="add no position encodings after the upsampling")
         flag("--intermediate-layers", type=layer_list, help="add CTC heads after these decoder layers, as in 1,2")
         flag("--self-conditioning", action="store_true", help="feed each intermediate head's guess to the next layer")
+        flag("--label-context", type=int, help="add a light head that reads this many labels before each frame")
         flag("--blank-penalty", type=float, help="nats off each blank when decoding, against short translations")
 
     @classmethod
@@ -123,6 +125,7 @@ def shape_of(args: Namespace, task: Any) -> dict[str, Any]:
         "frame_positions": not args.no_frame_positions,
         "intermediate_layers": tuple(args.intermediate_layers or middle),
         "self_conditioning": args.self_conditioning,
+        "label_context": args.label_context,
         "dropout": args.dropout,
         "blank_penalty": args.blank_penalty,
     }

@@ -25,7 +25,7 @@ class NatTransducerModel(NatCtcModel):
 
     @staticmethod
     def build_translator(args: Namespace, task: Any) -> Transducer:
-        refuse_flags(args, "a transducer", "intermediate_layers", "self_conditioning")
+        refuse_flags(args, "a transducer", "intermediate_layers", "self_conditioning", "label_context")
         return Transducer(TranslatorConfig(**shape_of(args, task)))
 
     @property

@@ -51,6 +51,8 @@ def _conversion(languages: tuple[str, str]) -> tuple[re.Pattern[str], dict[int, 
     if None in (locales := list(map(_locale, languages))):
         return None
     (point, comma), targets = ((get_decimal_symbol(each), get_group_symbol(each)) for each in locales)
+    if (point, comma) == targets:
+        return None
     whole = rf"(?:[1-9]\d{{0,2}}(?:{re.escape(comma)}\d{{2,3}})*{re.escape(comma)}\d{{3}}|[1-9]\d*|0)?"
     return re.compile(rf"{whole}(?:{re.escape(point)}\d+)?"), dict(zip(map(ord, point + comma), targets, strict=True))
 

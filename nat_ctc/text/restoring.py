@@ -127,7 +127,7 @@ def _spaced(pieces: list[Piece], spans: dict[int, Span]) -> list[Piece]:
             position = next(ordered) if span.ordered else piece.position
             span = spans[position]  # type: ignore[index]
             piece = Piece(_cased(span, is_first=not tail.strip() and len(result) < 2), piece.token, position)
-            if span.joins_left and len(result) > 1 and result[-1].text == " ":
+            if span.joins_left and result and result[-1].text == " " and tail[:1].isalnum():
                 result.pop()
                 tail = ""
         elif last is not None and last.joins_right:

@@ -97,9 +97,10 @@ def _usable(segmenter: Segmenter, segment: Segment, options: Sequence[Translatio
     """A sentence with words never comes out without any: where the model has none for it, it stays as it is."""
     if is_wordless(segmenter, segment):
         return [copy_of(segment)]
-    if not has_words(segmenter.subwords, segment.ids):
-        return options
-    worded = [option for option in options if has_words(segmenter.subwords, option.tokens)]
+    if has_words(subwords := segmenter.subwords, segment.ids):
+        worded = [option for option in options if has_words(subwords, option.tokens)]
+    else:  # a model without placeholders also reads numbers and signs
+        worded = [option for option in options if subwords.decode(option.tokens)]
     return worded or [copy_of(segment)._replace(score=options[0].score)]
 
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from nat_ctc.ctc.loss import Outcome, logit_outcome, projected_outcome
+from nat_ctc.ctc import dependent
+from nat_ctc.ctc.loss import Outcome, column_outcome, logit_outcome, projected_outcome
 from nat_ctc.ctc.problem import Problem, pose
 from nat_ctc.models.fertility import FertilityTranslator
 from nat_ctc.models.layers import Encoded
@@ -16,6 +18,7 @@ from nat_ctc.training.consistency import disagreement, two_views
 from nat_ctc.training.glancing import glance
 from nat_ctc.training.ngrams import bigram_f1
 from nat_ctc.training.prior import LabelPrior
+from nat_ctc.training.sampling import Output, sample_output
 
 
 class Batch(NamedTuple):
@@ -44,6 +47,8 @@ class Objective:
     intermediate_weight: float = 0.0
     glancing: float = 0.0
     ngram_weight: float = 0.0
+    head_weight: float = 0.0
+    sampled_labels: int = 0
 
     @property
     def views(self) -> int:
@@ -69,11 +74,17 @@ class Objective:
         *intermediate, final = model.decode(frames, source)
         if self.label_prior or self.consistency_weight or self.ngram_weight:
             final = Head(final.hidden, model.logits(final))
+        output = sample_output(model.embedding.weight, problem, self.sampled_labels)
         with torch.set_grad_enabled(torch.is_grad_enabled() and self.ngram_weight < 1):  # else it is only logged
-            outcome = _score(model, final, problem)
-        loss = outcome.loss
+            if model.label_head is not None and self.head_weight:
+                states = model.label_head(problem.columns[:, 1:], model.embedding)
+                outcome, head_loss = _score_both_ways(final.hidden, states, output)
+                loss = outcome.loss.lerp(head_loss, self.head_weight)
+            else:
+                outcome = _score(final, problem, output)
+                loss = outcome.loss
         if intermediate and self.intermediate_weight:
-            mean = torch.stack([_score(model, head, problem).loss for head in intermediate]).mean()
+            mean = torch.stack([_score(head, problem, output).loss for head in intermediate]).mean()
             loss = loss.lerp(mean, self.intermediate_weight)
         if self.ngram_weight:
             f1 = bigram_f1(model.logits(final), frames.live, problem.columns, batch.target_lengths)
@@ -104,7 +115,18 @@ def _frames(model: CtcTranslator, batch: Batch, source: Encoded) -> tuple[Encode
     return model.frames(batch.sources, source)[0], 0.0
 
 
-def _score(model: CtcTranslator, head: Head, problem: Problem) -> Outcome:
+def _score(head: Head, problem: Problem, output: Output) -> Outcome:
     if head.logits is not None:
         return logit_outcome(head.logits, problem, "sum", zero_infinity=True)
-    return projected_outcome(head.hidden, model.embedding.weight, None, problem, "sum", zero_infinity=True)
+    return projected_outcome(head.hidden, output.weight, output.bias, output.problem, "sum", zero_infinity=True)
+
+
+def _score_both_ways(frames: Tensor, states: Tensor, output: Output) -> tuple[Outcome, Tensor]:
+    """Plain CTC, and the loss with the label head's `states`, from one pass through the output layer."""
+    weight, bias, problem = output
+    norms = dependent.normalisers(frames, F.pad(states, (0, 0, 1, 0)), weight, bias)  # a zero state gives CTC's
+    rows = F.embedding(problem.columns, weight)  # whose bias is 0
+    scores = frames @ rows.mT
+    outcome = column_outcome(scores - norms[..., :1], problem)
+    likelihoods = dependent.log_likelihood(scores, states, rows, norms[..., 1:], problem)
+    return outcome, -torch.where(outcome.aligned, likelihoods, 0).sum()

@@ -22,7 +22,7 @@ def test_the_quickstart_learns_scores_and_resumes_after_an_interrupt(tmp_path):
     arguments = "quickstart", "--out", str(out), "--updates", "40"
     with subprocess.Popen([COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as first:
         next(line for line in first.stderr if line.startswith("update 30: validation"))
-        assert "is still running" in nat_ctc(*arguments).stderr
+        assert "Another command is writing" in nat_ctc(*arguments).stderr
         first.terminate()
         assert "Traceback" not in first.stderr.read()
     result = nat_ctc(*arguments)

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -79,3 +80,24 @@ def test_the_demo_is_small_and_keeps_the_facts():
     assert price == "Das Zimmer kostet 1177 Dollar."
     assert "Αθήνα" in city and city.endswith(". 🙂")
     assert "{name}" in mail and "info@example.org" in mail
+
+
+def test_a_document_becomes_one_of_its_kind_and_no_file_is_lost(tmp_path):
+    source, out = tmp_path / "page.html", tmp_path / "seite.html"
+    source.write_text("<p>The <b>dog</b> is tired.</p><pre>The dog</pre>")
+    expected = "<p>Der <b>Hund</b> ist müde.</p><pre>The dog</pre>".encode()
+    assert run(source).stdout == expected
+    assert run(source, "--out", out).stdout == b"" and out.read_bytes() == expected
+    out.write_text("edited")
+    assert b"holds something else" in run(source, "--out", out).stderr
+    assert b"which is an input" in run(source, "--out", source, "--force").stderr
+    (broken := tmp_path / "messages.po").write_text('msgid "A dog."\nmsgstr oops\n')
+    assert b"line 2" in run(broken, "--out", tmp_path / "de.po").stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"page.html", "seite.html", "messages.po"}
+
+
+def test_an_indent_and_a_glossary(tmp_path):
+    (tmp_path / "terms.tsv").write_text("dog\tDackel\n")
+    assert re.fullmatch(
+        rb"\t \w+ Dackel ist .*\n", run("--glossary", tmp_path / "terms.tsv", stdin=b"\t The dog is tired.").stdout
+    )

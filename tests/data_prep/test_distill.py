@@ -37,5 +37,5 @@ def test_a_stopped_run_resumes_with_no_line_lost_or_shifted(data, tmp_path, monk
 
 
 def test_the_references_are_never_overwritten(data, tmp_path):
-    with pytest.raises(ValueError, match="overwrite its references"):
+    with pytest.raises(ValueError, match="which is an input"):
         distill(data, data, tmp_path, list, [], False)

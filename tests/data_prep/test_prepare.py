@@ -104,7 +104,7 @@ def test_nothing_of_the_users_is_overwritten(raw, tmp_path, monkeypatch):
     def fail(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(binarise, "write_lines", fail)
+    monkeypatch.setattr(binarise, "write_dataset", fail)
     with pytest.raises(OSError, match="No space"):
         prepare(out, LANGUAGES, [raw])
     assert contents(out) == before

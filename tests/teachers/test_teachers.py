@@ -1,5 +1,5 @@
-import json
 from functools import partial
+from unittest import mock
 
 import pytest
 import sacrebleu
@@ -7,8 +7,9 @@ import torch
 
 from nat_ctc import Translator
 from nat_ctc.plugin.pretrained import load_hub
-from nat_ctc.teachers import engine, load_teacher
+from nat_ctc.teachers import drafts, engine, load_teacher
 from nat_ctc.text.lines import read_lines
+from nat_ctc.text.subwords import PLACEHOLDERS
 from tests.fairseq_tools import column, generate, in_process
 
 PAIR = "en", "de"
@@ -17,7 +18,7 @@ PAIR = "en", "de"
 @pytest.mark.parametrize("copies", [1, 2])
 def test_ctranslate2_and_ensembles_translate_as_fairseq_does(data, teacher, copies):
     expected = column(generate(data, teacher.best, "--beam 1 --max-len-a 3 --max-len-b 20"), "D")
-    translate = load_teacher(":".join([str(teacher.best)] * copies), data, PAIR, 1, None)
+    translate = load_teacher(":".join([str(teacher.best)] * copies), None, PAIR, 1, None).translate
     found = translate(list(read_lines(data / "text" / "test.en")))
     assert sacrebleu.corpus_bleu(found, [expected]).score > 99
 
@@ -42,7 +43,7 @@ def test_a_teacher_chooses_the_draft_with_the_best_joint_score(data, teacher, ex
     drafts = zip(lines, student.candidates(lines, 4), strict=True)
     expected = [max(own, key=partial(merit, line)).text for line, own in drafts]
     assert expected != student.translate(lines)
-    assert load_teacher(str(teacher.best), data, PAIR, 8, None, student)(lines) == expected
+    assert load_teacher(str(teacher.best), data, PAIR, 8, None, student).translate(lines) == expected
 
 
 def test_drafts_need_a_language_model_and_a_checkpoint(data, teacher, exported, arpa_file, tmp_path):
@@ -62,30 +63,23 @@ def test_without_a_teacher_the_best_draft_stands(data, exported, arpa_file, tmp_
     assert Translator(exported, arpa=arpa_file).translate(sources) == targets
 
 
-def test_a_hugging_face_teacher_gets_its_prompt_in_either_engine(tmp_path, monkeypatch):
-    transformers = pytest.importorskip("transformers")
-    pieces = ["<pad>", "</s>", "<unk>", *(f"\u2581{word}" for word in "abcdefghijklm")]
-    transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0).save_pretrained(tmp_path)
-    sizes = {"vocab_size": 16, "d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1, "num_heads": 2}
-    model = transformers.T5ForConditionalGeneration(
-        transformers.T5Config(**sizes, decoder_start_token_id=0, dropout_rate=0)
-    )
-    # Teach it to swap two words, and to say so only after the prompt "m".
-    words = torch.cartesian_prod(torch.arange(3, 6), torch.arange(3, 6), torch.tensor([14, 15]))
-    end, optimiser = torch.ones(18, 1).long(), torch.optim.Adam(model.parameters(), 0.01)
-    labels = torch.cat([torch.where(words[:, 2:] == 15, words[:, [1, 0]], 13), end], 1)
-    for _ in range(150):
-        optimiser.zero_grad()
-        model(torch.cat([words[:, [2, 0, 1]], end], 1), labels=labels).loss.backward()
-        optimiser.step()
-    model.save_pretrained(tmp_path)
-    config = json.loads((tmp_path / "config.json").read_text())
-    (tmp_path / "config.json").write_text(
-        json.dumps(config | {"task_specific_params": {"translation_en_to_de": {"prefix": "m "}}})
-    )
-    assert load_teacher(str(tmp_path), tmp_path, PAIR, 2, None)(["a b", "c a"]) == ["b a", "a c"]
-    with pytest.raises(ValueError, match="not translation_en_to_fr"):
-        load_teacher(str(tmp_path), tmp_path, ("en", "fr"), 2, None)
-    monkeypatch.setattr(engine, "convert", lambda *_: None)
-    assert load_teacher(str(tmp_path), tmp_path, PAIR, 2, None)(["a b", "c a"]) == ["b a", "a c"]
-    assert load_teacher(str(tmp_path), tmp_path, PAIR, 2, "l ")(["a b"]) == ["k k"]
+def test_a_teacher_reads_drafts_with_placeholders(data, teacher, exported, arpa_file, monkeypatch):
+    seen = []
+    monkeypatch.setattr(drafts, "score", lambda _, *pair: seen.append(pair) or [0.0] * len(pair[1]))
+    student = Translator(exported, arpa=arpa_file)
+    load_teacher(str(teacher.best), None, PAIR, 8, None, student).translate(["The dog sees 1,177 cats."])
+    [(sources, targets)] = seen
+    assert all(PLACEHOLDERS[0] in ids for ids in (*sources.tolist(), *targets))
+
+
+def test_int8_changes_little(data, teacher):
+    lines = list(read_lines(data / "text" / "test.en"))
+    rounded, exact = (load_teacher(str(teacher.best), None, PAIR, 1, None, int8=int8) for int8 in (True, False))
+    assert sacrebleu.corpus_bleu(rounded.translate(lines), [exact.translate(lines)]).score > 70
+
+
+def test_the_remedy_for_a_missing_cublas_is_named(monkeypatch, caplog):
+    converter = mock.Mock()
+    converter.convert.side_effect = RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+    assert engine.convert(converter, 1) is None
+    assert "pip install nvidia-cublas-cu12" in caplog.text

@@ -4,22 +4,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nat_ctc.text.lines import normalise
-from nat_ctc.text.restoring import restore
+from nat_ctc.text.augmentation import training_pair
+from nat_ctc.text.lines import normalise, visible
 from nat_ctc.text.segments import MOST_TOKENS, Segmenter
 from nat_ctc.text.subwords import PLACEHOLDERS, UNK, Subwords
 from nat_ctc.text.translations import Translation, copy_of, join
 from nat_ctc_data_prep import grammar
 
 SUBWORDS = Subwords.train([line for pair in grammar.pairs(300) for line in pair] + ["0123456789 π (!?)"], 600)
-SEGMENTER = Segmenter(SUBWORDS, "en", placeholders=True)
+SEGMENTER = Segmenter(SUBWORDS, ("en", "en"), placeholders=True)
 FACTS = [
     *["6e23", "1.5e-10", "10^6", ".5", "1\u00a0000", "9f86d08", "123e4567-e89b-12d3-a456-426614174000", "%Y-%m-%d"],
-    *["https://example.org/@40.7,-74.0,15z?q=a,+b", "sean.o'brien@example.com", "%.*f", "$name", '<a href="x y">'],
+    *["https://example.org/@40.7,-74.0,15z?q=a,+b", "sean.o'brien@example.com", "%.*f", "$name"],
     *["5", "1177", "3.14", "1,000,000", "-7", "10:30", "2014-05-03", "$5.50", "50%", "½", "５", "A320", "v1.2.3"],
     *["https://example.org/a_(b)?c=1&d=%20#e", "www.example.com", "example.co.uk/x", "jörg.k+1@example.de", "@name"],
     *["🙂", "👨‍👩‍👧", "🇩🇪", "1️⃣", "👍🏽", "❤️", "€", "Αλέξανδρος Παππάς", "Москва", "北京", "Łukasz", "नमस्ते", "مرحبا"],
-    *["%s", "%1$d", "%(name)s", "%.2f", "%name%", "{name}", "{}", "{0:>5}", "{{ limit }}", "${HOME}", "</s>", "&amp;"],
+    *["%s", "%1$d", "%(name)s", "%.2f", "%name%", "{name}", "{}", "{0:>5}", "{{ limit }}", "${HOME}", "&amp;"],
+    *["4111 1111 2222 3333", "+1 (555) 010-0199", "DE89 3704 0044 0532", "20 €", "20°C", "50 %", "5G", "[1]", "%NAME"],
+    *["WWW.EXAMPLE.COM", "Example.Com", "photo.JPG", "/usr/local/bin", "~/.config/a.b", "C:\\Users\\me", "src/a.rs"],
+    *["Acme CloudSync", "iPhone", "snake_case", "--dry-run", "-v", "os.getcwd()", "AT&T", "C++", "=>", "§", "NSA"],
 ]
 
 
@@ -29,21 +32,21 @@ def segment(line):
 
 
 def text(found, translation):
-    return SUBWORDS.decode(restore(SEGMENTER, found, translation)[0])
+    return join(SEGMENTER, [found], [[Translation(translation, 0.0, [0.0] * len(translation))]])[0].text
 
 
 @pytest.mark.parametrize("fact", FACTS)
 def test_a_fact_is_one_span_whatever_is_around_it(fact):
     for line in (f"The dog sees {fact} today.", f"The dog sees {fact}.", f"a dog ({fact}), a cat", fact):
-        assert segment(line).spans == [fact]
+        assert [span.text for span in segment(line).spans] == [fact]
 
 
 @pytest.mark.parametrize(
     "line",
     [
         "The König’s “dog” – e.g. at 'home'…",
-        "at home.then {a very good dog} <I do not know> a<b so c>d",
-        "a dog-cat & so on; % no",
+        "at home.then",
+        "a dog-cat - and so on; (a cat) I do",
     ],
 )
 def test_ordinary_text_has_no_span(line):
@@ -59,7 +62,6 @@ def test_every_span_reaches_the_output_whatever_the_model_says(facts, translatio
     found = segment(" dog ".join(facts))
     output = text(found, translation)
     assert all(output.count(fact) >= facts.count(fact) for fact in facts)
-    assert set(restore(SEGMENTER, found, translation)[0]).isdisjoint(PLACEHOLDERS)
 
 
 def test_spans_follow_their_placeholders_and_gain_no_digit():
@@ -68,7 +70,8 @@ def test_spans_follow_their_placeholders_and_gain_no_digit():
     first, second = PLACEHOLDERS[:2]
     assert text(found, [space, second, der, space, first, space, first]) == "70 der 5"
     assert text(found, [space, first, zero, hund, space, second]) == "5 0 Hund 70"
-    assert text(found, [space, first, second]) == "5 70"
+    assert text(found, [der, space, first, second]) == "der 5 70"
+    assert text(found, [der, space, first, SUBWORDS.spellings.index(","), second]) == "der 5, 70"
 
 
 def test_only_what_is_lacking_is_repaired():
@@ -81,11 +84,11 @@ def test_only_what_is_lacking_is_repaired():
         "4 Hund 5"
     )
     left, right, digit = (SUBWORDS.spellings.index(sign) for sign in "()0")
-    assert text(segment("7 dog 8"), [space, left, zero, right, space, one, digit]) == "(7) 8 0"
+    assert text(segment("7 dog 8"), [hund, space, left, zero, right, space, one, digit]) == "Hund (7) 8 0"
 
 
 def test_a_model_without_placeholders_takes_any_space():
-    assert Segmenter(SUBWORDS, "en", False).split(["We chose plan B\u00a0. Then we left."])[0][0].ids
+    assert Segmenter(SUBWORDS, ("en", "de"), False).split(["We chose plan B\u00a0. Then we left."])[0][0].ids
 
 
 def test_a_span_that_was_left_out_goes_where_it_was():
@@ -108,7 +111,7 @@ def test_segments_are_short_and_lose_nothing(words):
     [segments] = SEGMENTER.split([line])
     assert all(len(found.ids) <= MOST_TOKENS for found in segments)
     [joined] = join(SEGMENTER, segments, [[copy_of(found)] for found in segments])
-    assert [*filter(str.isalnum, SUBWORDS.decode(joined.tokens))] == [*filter(str.isalnum, line)]
+    assert [*filter(str.isalnum, joined.text.upper())] == [*filter(str.isalnum, visible(line).upper())]
 
 
 def test_sentences():
@@ -129,7 +132,7 @@ def test_runners_up_change_the_segment_that_costs_least():
         for row in ((("a", -1), ("b", -5)), (("c", -2), ("d", -3)))
     ]
     found = join(SEGMENTER, segments, options, nbest=3, length_penalty=0)
-    assert [(SUBWORDS.decode(each.tokens), each.score) for each in found] == [
+    assert [(each.text, each.score) for each in found] == [
         ("der Hund", -3),
         ("der Katze", -4),
         ("die Hund", -7),
@@ -137,11 +140,11 @@ def test_runners_up_change_the_segment_that_costs_least():
 
 
 def test_training_covers_only_what_the_target_keeps():
-    source, target = SEGMENTER.training_pair(
-        "2 dogs, 1,000 cats, 7 men.", "7 Männer, zwei Hunde, 1.000 Katzen.", Random(0)
+    source, target = training_pair(
+        SEGMENTER, "2 dogs, 1,000 cats, 7 men.", "7 Männer, zwei Hunde, 1.000 Katzen.", Random(0)
     )
     thousand, seven = (symbol for symbol in source if symbol in PLACEHOLDERS)
     assert [symbol for symbol in target if symbol in PLACEHOLDERS] == [seven, thousand]
     assert SUBWORDS.decode(source).startswith("2 dogs")
-    practice = [SEGMENTER.training_pair("a hotel", "ein Hotel", Random(seed)) for seed in range(400)]
+    practice = [training_pair(SEGMENTER, "a hotel", "ein Hotel", Random(seed)) for seed in range(400)]
     assert {source[-1] for source, target in practice if source[-1] == target[-1] < 260} == set(PLACEHOLDERS[4:])

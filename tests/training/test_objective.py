@@ -114,13 +114,14 @@ def test_bigram_f1_against_enumeration(target, frames, seed):
     logits = 2 * torch.randn(1, 6, 4, generator=torch.Generator().manual_seed(seed))
     probs, expected = logits[0].softmax(1).numpy(), Counter()
     for path in itertools.product(range(4), repeat=frames):
-        for bigram in itertools.pairwise(collapse(path, 0)):
+        for bigram in itertools.pairwise(["start", *collapse(path, 0), "end"]):
             expected[bigram] += probs[range(frames), path].prod()
-    matched = sum(min(count, expected[bigram]) for bigram, count in Counter(itertools.pairwise(target)).items())
+    wanted = Counter(itertools.pairwise(["start", *target, "end"]))
+    matched = sum(min(count, expected[bigram]) for bigram, count in wanted.items())
     found = bigram_f1(
         logits, torch.arange(6)[None] < frames, torch.tensor([[0, *target, 0]]), torch.tensor([len(target)])
     )
-    assert found.item() == pytest.approx(2 * matched / (expected.total() + len(target) - 1), abs=1e-5)
+    assert found.item() == pytest.approx(2 * matched / (expected.total() + len(target) + 1), abs=1e-5)
 
 
 @pytest.mark.parametrize(("outliers", "factor"), [(5, 2), (6, 5)])

@@ -1,0 +1,227 @@
+"""Markup, numbers, capitals and glossaries, around a stand-in for a model and with the bundled one."""
+
+import re
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nat_ctc import Translator
+from nat_ctc.text.augmentation import training_pair
+from nat_ctc.text.glossary import Glossary, usage
+from nat_ctc.text.lexicon import Lexicon
+from nat_ctc.text.markup import Role, Tag, parse, unparse
+from nat_ctc.text.segments import Segmenter
+from nat_ctc.text.subwords import HINT_MARKS, PLACEHOLDERS, UNK, Subwords
+from nat_ctc.text.translations import Translation, copy_of, join
+from nat_ctc_data_prep import grammar
+
+PAIRS = grammar.pairs(1000)
+SUBWORDS = Subwords.train([line for pair in PAIRS for line in pair] + ["0123456789 (!?)"], 600)
+SEGMENTER = Segmenter(SUBWORDS, ("en", "de"), True)
+
+
+def copied(line, segmenter=SEGMENTER):
+    [segments] = segmenter.split([line])
+    return join(segmenter, segments, [[copy_of(segment)] for segment in segments])[0].text
+
+
+def answered(line, answer, segmenter=SEGMENTER):
+    """The line's translation, if the model says `answer`, in which ① is the first placeholder."""
+    [segments] = segmenter.split([line])
+    [ids] = SUBWORDS.encode([re.sub("[①-⑧]", "\r", answer)])
+    ids = segmenter.fill(ids, (PLACEHOLDERS[ord(mark) - ord("①")] for mark in re.findall("[①-⑧]", answer)))
+    return join(segmenter, segments, [[Translation(ids, 0.0, [0.0] * len(ids))]])[0].text
+
+
+@pytest.fixture(scope="module")
+def translator():
+    return Translator()
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("<p>The dog is tired.</p>", "<p>Der Hund ist müde.</p>"),
+        ("Where <b>is</b> he?", "Wo <b>ist</b> er?"),
+        ("The dog is **big**.", "Der Hund ist **groß**."),
+        ("I have <i>read</i> the <b>book</b>.", "Ich habe das <b>Buch</b> <i>gelesen</i>."),
+        (
+            "<!-- note --><button disabled class='a'>It is cold.</button>",
+            "<!-- note --><button disabled class='a'>Es ist kalt.</button>",
+        ),
+        ("It is cold.<br>The dog is tired.", "Es ist kalt.<br>Der Hund ist müde."),
+        ("\t  * The dog is tired.", "\t  * Der Hund ist müde."),
+        ("## The dog is tired.", "## Der Hund ist müde."),
+        ("The d\xadog is\u200b \x1b[31mtired\x1b[0m.\0\u200e\u2060", "Der Hund ist müde."),
+        ("WHERE IS THE DOG?", "WO IST DER HUND?"),
+        ("The dog is VERY tired.", "Der Hund ist SEHR müde."),
+        ("It costs 1,500 dollars.", "Es kostet 1.500 Dollar."),
+        ("It costs 20 €.", "Es kostet 20 €."),
+    ],
+)
+def test_the_bundled_model(translator, line, expected):
+    assert translator.translate([line]) == [expected]
+    assert translator.candidates([line])[0][0].text == expected
+
+
+def test_alignments_follow_words_that_move(translator):
+    [[best]] = translator.candidates(["I have read the book."])
+    source, target = "I have read the book.".split(), best.text.split()
+    assert {("read", "gelesen."), ("book.", "Buch"), ("I", "Ich")} <= {
+        (source[i], target[j]) for i, j in best.alignment
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (
+            "a 1,500 b 1.250 mg c 1,234,567.89 d .5 e $5.50 f 2.5%",
+            "a 1.500 b 1,250 mg c 1.234.567,89 d 0,5 e $5,50 f 2,5%",
+        ),
+        ("a 1.5-2.5 b [1,000] c USD 2.5 d Spain 1.5 million", "a 1,5-2,5 b [1.000] c USD 2,5 d Spain 1,5 million"),
+        ("the 3rd of 5kg, the 21st.", "the 3. of 5 kg, the 21."),
+        ("on February 18, 2020, or 3 May, or Sept. 1st", "on 18. Februar 2020, or 3. Mai, or 1. September"),
+        ("on February 31, 2020", None),
+        ("version 3.14 or v1.2, a 1.2.3, on Windows 8.1, see section 2.5 and 2.6", None),
+        ("at 10.30 or 9.15 pm or 10:30, on 10.0.0.1, a 18.02.2020, a 1,2,3", None),
+        ("a {a very good dog} <I do not know> a<b so c>d & so/on, 2*3_4 | x", None),
+    ],
+)
+def test_numbers_take_the_targets_notation_and_labels_do_not(line, expected):
+    assert copied(line) == (expected or line)
+
+
+def test_other_languages_have_their_own_notation():
+    assert copied("a 1.500,25", Segmenter(SUBWORDS, ("de", "en"), True)) == "a 1,500.25"
+    assert copied("a 1,500.25", Segmenter(SUBWORDS, ("en", "fr"), True)) == "a 1\u202f500,25"
+    assert copied("a 1,500 on May 3", Segmenter(SUBWORDS, ("en", "tgt"), True)) == "a 1,500 on May 3"
+
+
+def test_spans_keep_their_roles():
+    assert answered("The %d dogs see %s.", "Der ⑥ sieht ⑤ Hunde.") == "Der %d sieht %s Hunde."
+    assert answered("The {a} dogs see {b}.", "Der ⑥ sieht ⑤ Hunde.") == "Der {b} sieht {a} Hunde."
+    assert answered("1 a 2 a 3 a 4 a 5 a 6", "① b ③ b ② b ④ b ② b ①") == "1 b 2 b 3 b 4 b 5 b 6"
+    assert answered("the 3rd dog", "der ①. Hund") == "der 3. Hund"
+
+
+def test_a_sentence_with_words_never_loses_them_all():
+    assert answered("Simply.", ".") == "Simply."
+
+
+def shape(marked):
+    """Each tag with the element around it; and the elements that hold text or a word."""
+    parents, stack, filled = {}, [None], set()
+    for item in marked:
+        if isinstance(item, Tag):
+            assert item not in parents
+            parents[item] = stack.pop() if item.role == Role.CLOSE else stack[-1]
+            stack += [item] * (item.role == Role.OPEN)
+        if item.role == Role.WORD if isinstance(item, Tag) else item.strip():
+            filled.update(stack)
+    assert stack == [None]
+    return parents, filled
+
+
+TEXTS = st.sampled_from(["dog", " ", "The cat. ", "a ", "5", " 1,500 ", "BIG DOG", ", ", "🙂", "x" * 150, "<b>", "%s"])
+LEAVES = (TEXTS | st.sampled_from([Role.VOID, Role.BREAK, Role.WORD]).map(lambda role: Tag(role, "<x/>"))).map(
+    lambda x: [x]
+)
+RUNS = st.recursive(
+    LEAVES,
+    lambda runs: (
+        st.lists(runs, max_size=4).map(lambda parts: [item for part in parts for item in part])
+        | runs.map(lambda run: [Tag(Role.OPEN, "<a>"), *run, Tag(Role.CLOSE, "</a>")])
+    ),
+    max_leaves=14,
+)
+SYMBOLS = st.integers(UNK, len(SUBWORDS) - 1) | st.sampled_from([*PLACEHOLDERS, *HINT_MARKS, SUBWORDS.space])
+
+
+@settings(max_examples=600)
+@given(RUNS, st.lists(SYMBOLS, max_size=12), st.booleans(), st.booleans())
+def test_elements_keep_their_nesting_and_stay_filled_whatever_the_model_says(run, tokens, placeholders, hints):
+    segmenter = Segmenter(SUBWORDS, ("en", "de"), placeholders, hints, Glossary([("cat", "Mieze")], "en"))
+    [segments] = segmenter.split([run])
+    [joined] = join(segmenter, segments, [[Translation(tokens, 0.0, [0.0] * len(tokens))]] * len(segments))
+    (parents, filled), (found, found_filled) = shape(run), shape(joined.marked)
+    assert found == parents and filled <= found_filled
+
+
+@given(
+    st.lists(
+        st.sampled_from(["<b>", "</b>", "<i>", "</i>", "<code>", "</code>", "**", "`", "[", "](a)", "a", " ", "<p>"])
+    )
+)
+def test_any_text_parses_into_balanced_tags(parts):
+    assert unparse(marked := parse("".join(parts))) == "".join(parts)
+    shape(marked)
+
+
+@pytest.mark.parametrize(
+    "unit", ["1.", "a.", "a. ", "<b>", "<b>a</b> ", "*a ", "a_", "1 ", "A B ", "a/", "[", "a'", "<!--"]
+)
+def test_a_long_line_of_one_pattern_loses_nothing(unit):
+    assert copied(unit * 3000).replace(" ", "") == unit.replace(" ", "") * 3000
+
+
+def test_deep_nesting():
+    assert copied(line := f"a {'<b>' * 2000}dog{'</b>' * 2000} b") == line
+
+
+def test_terms_match_whole_words_longest_first_in_any_case_and_number():
+    terms = {"order": "Auftrag", "purchase order": "Bestellung", "order form sheet": "Blatt", "entry": "Eintrag"}
+    glossary = Glossary((terms | {"IT": "EDV", "Apple": "Apple", "apple": "Apfel", "C++": "C++"}).items(), "en")
+    line = "Purchase Orders, a border, ENTRIES; it is IT. An apple by Apple in C++. A purchase order form sheet"
+    assert [(line[start:end], target) for start, end, target in glossary.find(line)] == [
+        *[("Purchase Orders", "Bestellung"), ("ENTRIES", "Eintrag"), ("IT", "EDV"), ("apple", "Apfel")],
+        *[("Apple", "Apple"), ("C++", "C++"), ("order form sheet", "Blatt")],
+    ]
+    assert all(usage("Entwurf").search(text) for text in ("Entwürfe", "Entwurfszeit", "Gesetzentwurf"))
+
+
+def test_a_term_takes_the_place_of_the_models_word():
+    segmenter = Segmenter(SUBWORDS, ("en", "de"), True, True, Glossary([("dog", "Köter")], "en"))
+    [[segment]] = segmenter.split(["The dog sees a cat."])
+    assert "".join(SUBWORDS.spell(segment.ids)) == " The\x1c dog\x1d Köter\x1e sees a cat."
+    for answer, expected in [
+        ("Des Köters Katze.", "Des Köters Katze."),
+        ("Der Köter Köter sieht eine Katze.", "Der Köter sieht eine Katze."),
+        ("The dog sees a cat.", "The Köter sees a cat."),
+    ]:
+        assert answered("The dog sees a cat.", answer, segmenter) == expected
+    assert copied("See dog.example.org", segmenter) == "See dog.example.org"
+
+
+@pytest.mark.parametrize("content", ["en,de\npurchase order,Bestellung\n", "\ufeffpurchase order\tBestellung\r\n"])
+def test_a_glossary_file_equals_a_mapping(tmp_path, content):
+    (path := tmp_path / "terms.csv").write_text(content, "utf-8")
+    line = ["Open the <b>purchase order</b>."]
+    [found] = Translator(glossary=path).translate(line)
+    assert "<b>Bestellung</b>" in found
+    assert Translator(glossary={"purchase order": "Bestellung"}).translate(line) == [found]
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"), [([("a", "b"), ("a", "c")], "both 'b' and 'c'"), ([("a", " ")], "only one side")]
+)
+def test_a_faulty_glossary_is_named(terms, message):
+    with pytest.raises(ValueError, match=message):
+        Glossary(terms, "en")
+
+
+def test_training_hints_are_in_the_target_and_tags_are_in_neither_side():
+    lexicon, segmenter = Lexicon(*zip(*PAIRS, strict=True)), Segmenter(SUBWORDS, ("en", "de"), True, True)
+    assert lexicon.translations["yesterday"][0].lower() == "gestern"
+    hinted = 0
+    for seed, pair in enumerate(PAIRS[:100]):
+        source, target = (
+            "".join(SUBWORDS.spell(ids)) for ids in training_pair(segmenter, *pair, Random(seed), lexicon)
+        )
+        hinted += len(hints := re.findall("\x1d (.*?)\x1e", source))
+        assert all(usage(hint).search(target) for hint in hints)
+    assert hinted > 100
+    tagged = training_pair(segmenter, "A <b>dog</b>.", "Ein <b>Hund</b>.", None)
+    assert list(tagged) == SUBWORDS.encode(["A dog.", "Ein Hund."])
