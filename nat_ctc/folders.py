@@ -8,8 +8,13 @@ from pathlib import Path
 from typing import Any
 
 MANIFEST = "nat-ctc.json"
-FORMAT = 1
+_FORMATS = {"model": 2}  # the others are at 1
 ALIGNMENTS = "alignments"  # a kind of folder, and its name inside a data folder
+
+
+def format_of(kind: str) -> int:
+    """The version that is written, and the newest that can be read."""
+    return _FORMATS.get(kind, 1)
 
 
 def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
@@ -24,8 +29,8 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
         raise ValueError(f"{path} is damaged. Restore it, or make the folder again.") from None
     if found != kind:
         raise ValueError(f"{folder} is a {found} folder, not a {kind} folder.")
-    if version > FORMAT:
-        raise ValueError(f"{folder} has format {version}, and this nat-ctc reads up to {FORMAT}. Upgrade nat-ctc.")
+    if version > (newest := format_of(kind)):
+        raise ValueError(f"{folder} has format {version}, and this nat-ctc reads up to {newest}. Upgrade nat-ctc.")
     return manifest
 
 

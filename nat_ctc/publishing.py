@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from nat_ctc.folders import FORMAT, MANIFEST, checksum, read_manifest
+from nat_ctc.folders import MANIFEST, checksum, format_of, read_manifest
 
 
 class Replace(Enum):
@@ -75,7 +75,7 @@ def new_file(path: Path, inputs: Iterable[Path] = (), replace: Replace = Replace
 
 
 def _manifest_text(kind: str, entries: dict[str, Any]) -> str:
-    return json.dumps({"kind": kind, "format": FORMAT, **entries}, indent=2) + "\n"
+    return json.dumps({"kind": kind, "format": format_of(kind), **entries}, indent=2) + "\n"
 
 
 def _files(folder: Path) -> list[str]:

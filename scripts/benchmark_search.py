@@ -50,7 +50,7 @@ def ours(arguments: argparse.Namespace, subwords: Subwords, bonus: float) -> dic
     search = Search(beam=arguments.beam, fusion=fusion)
 
     def decode(log_probs: np.ndarray) -> tuple[int, ...]:
-        symbols = np.zeros((len(log_probs), search.choices + 1), np.int64)
+        symbols = np.zeros((len(log_probs), search.choices() + 1), np.int64)
         select(log_probs, UNK, symbols)
         return search.propose(symbols, log_probs[np.arange(len(symbols))[:, None], symbols], 0)[0]
 

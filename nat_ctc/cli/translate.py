@@ -33,6 +33,7 @@ def translate(
     arpa_weight: ArpaWeight = None,
     length_bonus: LengthBonus = None,
     graph: Annotated[Path | None, Option(help="Hold the output to an OpenFst graph or a word list.")] = None,
+    head: Annotated[bool, Option(help="Use the model's label head, if it has one; else decode plain CTC.")] = True,
 ) -> None:
     """Translate text, one line for each line, or a document into one of its kind."""
     from nat_ctc.runtime.translator import FUSED_BEAM, Translator
@@ -41,7 +42,7 @@ def translate(
         raise ValueError("Plain output has one line for each line, so --nbest needs --jsonl.")
     beam = beam or max(nbest, FUSED_BEAM if arpa or graph else 1)
     fusion: dict[str, Any] = {"arpa": arpa, "arpa_weight": arpa_weight, "length_bonus": length_bonus, "graph": graph}
-    translator = Translator(model, device=device, threads=threads, beam=beam, glossary=glossary, **fusion)
+    translator = Translator(model, device=device, threads=threads, beam=beam, glossary=glossary, head=head, **fusion)
     output = _output(translator, files or [], nbest if jsonl else None)
     if out is None:
         for data in output:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
-import safetensors.torch
 import torch
 
 from nat_ctc.exporting.graph import to_onnx
@@ -15,6 +14,7 @@ from nat_ctc.exporting.program import to_program
 from nat_ctc.exporting.quantising import calibrate
 from nat_ctc.exporting.shortlist import rank_symbols, shorten
 from nat_ctc.exporting.verifying import sample_sentences, verify
+from nat_ctc.exporting.weights import weight_file
 from nat_ctc.folders import checksum, read_manifest
 from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.publishing import new_folder
@@ -96,7 +96,7 @@ def export(
         files = {
             FILE_NAME: segmenter.subwords.model,
             stored.GRAPH: to_onnx(model, ranges, shortlist).SerializeToString(),
-            stored.WEIGHTS: safetensors.torch.save({name: value.half() for name, value in model.state_dict().items()}),
+            stored.WEIGHTS: weight_file(model, ranges).content,
         }
         if int8 and shortlist and (program := to_program(model, ranges)):
             files[stored.PROGRAM] = safetensors.numpy.save(program)

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, StringStringEntryProto, TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from nat_ctc.exporting.quantising import Ranges, quantise_inputs, quantise_weight
 from nat_ctc.exporting.watching import Watcher
+from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models import fused
 from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.runtime.engine import LONGEST
+from nat_ctc.runtime.stored import WEIGHTS
 
 _CONTRIBUTED = {"FusedMatMul", "MatMulIntegerToFloat"}
 
@@ -32,7 +34,8 @@ class _Recorder(Watcher):
         super().__init__(model)
         self.ranges, self.shortlist = ranges, shortlist
         self.nodes: list[NodeProto] = []
-        self.constants: dict[str, np.ndarray] = {}
+        self.constants: dict[str, TensorProto] = {}
+        self._starts = weight_file(model, ranges).starts
         self._names, self._known = map("v{}".format, count()), dict[Any, str]()
 
     def observe(self, name: str, result: Tensor, *args: Any, **kwargs: Any) -> _Value:
@@ -44,8 +47,23 @@ class _Recorder(Watcher):
             raise NotImplementedError
         array = np.asarray(values.numpy(force=True) if isinstance(values, Tensor) else values, dtype)
         name = self._known.setdefault((array.shape, array.dtype, array.tobytes()), next(self._names))
-        self.constants[name] = array
+        self.constants[name] = numpy_helper.from_array(array, name)
         return name
+
+    def matrix(self, weight: Tensor, transposed: bool = False) -> str:
+        """A matrix that stays in the weights file, in int8 if it has a range. Loading the graph transposes it."""
+        if weight not in self._starts:  # it was computed from parameters
+            return self.constant(weight.T if transposed else weight)
+        name, is_int8 = f"weight{self._starts[weight]}", weight in self.ranges
+        place = {"location": WEIGHTS, "offset": self._starts[weight], "length": weight.numel() * (1 if is_int8 else 4)}
+        self.constants[name] = TensorProto(
+            name=name,
+            dims=weight.shape,
+            data_type=TensorProto.INT8 if is_int8 else TensorProto.FLOAT,
+            data_location=TensorProto.EXTERNAL,
+            external_data=[StringStringEntryProto(key=key, value=str(value)) for key, value in place.items()],
+        )
+        return self.node("Transpose", name) if transposed else name
 
     def node(self, operator: str, *inputs: str, outputs: int = 1, **attributes: Any) -> Any:
         """Add a node, unless it is there already."""
@@ -70,13 +88,13 @@ class _Recorder(Watcher):
 
     def _int8_rows(self, weight: Tensor, indices: str, axis: int) -> tuple[str, str]:
         """Some of an embedding's rows, and their scales with a new `axis`."""
-        matrix, scales, _ = quantise_weight(weight.numpy(force=True).T)
-        rows, own = (self.node("Gather", self.constant(values), indices) for values in (matrix.T, scales))
+        _, scales, _ = quantise_weight(weight.numpy(force=True).T)
+        rows, own = (self.node("Gather", name, indices) for name in (self.matrix(weight), self.constant(scales)))
         return rows, self.node("Unsqueeze", own, self.constant([axis]))
 
     def _on_embedding(self, tokens: Tensor, weight: Tensor, *_: Any, **__: Any) -> str:
         if weight not in self.ranges:
-            return self.node("Gather", self.constant(weight), "tokens")
+            return self.node("Gather", self.matrix(weight), "tokens")
         rows, scales = self._int8_rows(weight, "tokens", 2)
         return self.node("Mul", self.node("Cast", rows, to=TensorProto.FLOAT), scales)
 
@@ -131,12 +149,12 @@ class _Recorder(Watcher):
     def _on_linear(self, states: Tensor, weight: Tensor, bias: Tensor | None = None) -> _Value | str:
         is_listed = self.shortlist and weight is self.model.embedding.weight
         if is_listed and weight not in self.ranges:
-            rows = self.node("Gather", self.constant(weight), "symbols")
+            rows = self.node("Gather", self.matrix(weight), "symbols")
             return self.node("FusedMatMul", self.name(states), rows, transB=1)
         if self.shortlist and weight is getattr(self.model.conditioner, "weight", None):
-            return self.node("MatMul", self.name(states), self.node("Gather", self.constant(weight.T), "symbols"))
+            return self.node("MatMul", self.name(states), self.node("Gather", self.matrix(weight, True), "symbols"))
         if weight not in self.ranges:
-            name = self.node("MatMul", self.name(states), self.constant(weight.T))
+            name = self.node("MatMul", self.name(states), self.matrix(weight, True))
             return name if bias is None else self.node("Add", name, self.constant(bias))
         scale, zero = map(self.constant, quantise_inputs(self.ranges[weight]))
         if (value := self.values[states]).product and value.is_rectified:
@@ -148,7 +166,8 @@ class _Recorder(Watcher):
             rows, scales = self._int8_rows(weight, "symbols", 1)
             matrix = self.node("Transpose", rows, perm=[0, 2, 1])
             return self.node("MatMulIntegerToFloat", inputs, matrix, scale, scales, zero)
-        matrix, scales, zeros = map(self.constant, quantise_weight(weight.numpy(force=True).T))
+        scales, zeros = map(self.constant, quantise_weight(weight.numpy(force=True).T)[1:])
+        matrix = self.matrix(weight, transposed=True)
         biases = [] if bias is None else ["", self.constant(bias)]
         name = self.node("MatMulIntegerToFloat", inputs, matrix, scale, scales, zero, *biases)
         product = (inputs, scale, zero, matrix, scales, zeros) if bias is None else ()
@@ -170,7 +189,7 @@ def to_onnx(model: CtcTranslator, ranges: Ranges, shortlist: bool) -> ModelProto
     inputs = [helper.make_tensor_value_info("tokens", TensorProto.INT64, ["B", "S"])]
     inputs += [helper.make_tensor_value_info("symbols", TensorProto.INT32, ["B", "N"])] * shortlist
     outputs = [helper.make_tensor_value_info(recorder.name(logits), TensorProto.FLOAT, ["B", "T", "N"])]
-    constants = [numpy_helper.from_array(array, name) for name, array in recorder.constants.items() if name in needed]
+    constants = [constant for name, constant in recorder.constants.items() if name in needed]
     opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
     graph = helper.make_graph(nodes, "nat-ctc", inputs, outputs, constants)
     return helper.make_model(graph, opset_imports=opsets, ir_version=11)

@@ -8,7 +8,9 @@ from torch import Tensor
 
 from nat_ctc.exporting.quantising import Ranges, quantise_inputs, quantise_weight
 from nat_ctc.exporting.watching import Watcher
+from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models.translator import CtcTranslator
+from nat_ctc.runtime.avx2.packing import with_matrices
 from nat_ctc.runtime.avx2.steps import ALIGNMENT, CONSTANTS, GROUP, PANEL, STEP, STRIP, Kind, are_sound, bias_reach
 from nat_ctc.runtime.engine import LONGEST
 
@@ -21,10 +23,11 @@ class _Value(NamedTuple):
     step: int
     repeats: int = 1
     is_rectified: bool = False
+    is_posterior: bool = False
 
 
 class _Recorder(Watcher):
-    """A step's `source` and `other` are earlier steps, and its constants are arrays."""
+    """A step's `source` and `other` are earlier steps, its `matrix` is a parameter, and other constants are arrays."""
 
     def __init__(self, model: CtcTranslator, ranges: Ranges) -> None:
         super().__init__(model)
@@ -46,7 +49,7 @@ class _Recorder(Watcher):
             raise NotImplementedError
         matrix, scales = quantise_weight(weight.numpy(force=True).T)[:2]
         return self._step(
-            Kind.EMBED, tokens[..., None], None, inputs=0, outputs=len(matrix), matrix=matrix.T, scales=scales
+            Kind.EMBED, tokens[..., None], None, inputs=0, outputs=len(matrix), matrix=weight, scales=scales
         )
 
     def _on_mul(self, states: Tensor, factor: float) -> _Value:
@@ -67,8 +70,8 @@ class _Recorder(Watcher):
             if term.shape[-2:] != states.shape[-2:]:
                 raise NotImplementedError
             return self._step(Kind.POSITIONS, states, self._finished(states), offsets=term.numpy(force=True))
-        other, repeats, is_rectified = self.values[term]
-        if is_rectified:
+        other, repeats, *pending = self.values[term]
+        if any(pending):
             raise NotImplementedError
         return self._step(Kind.ADD, states, self._finished(states), other=other, count=repeats)
 
@@ -83,11 +86,20 @@ class _Recorder(Watcher):
         fields = {"outputs": heads * packed.shape[-1], "count": heads, "offsets": biases}
         return self._step(Kind.ATTEND, packed.flatten(2), self._finished(packed), **fields)
 
+    def _on_softmax(self, logits: Tensor, _: int) -> _Value:
+        if self.steps[source := self._finished(logits)]["kind"] != Kind.SCORE:
+            raise NotImplementedError
+        return _Value(source, is_posterior=True)
+
     def _on_linear(self, states: Tensor, weight: Tensor, bias: Tensor | None = None) -> _Value:
-        source, repeats, _ = self.values[states]  # rectified states have the zero point 0, which rectifies them
+        source, repeats, _, is_posterior = self.values[states]  # a zero point of 0 applies the ReLU
+        if is_posterior != (self.steps[source]["kind"] == Kind.SCORE) or is_posterior == (weight in self.ranges):
+            raise NotImplementedError
+        if is_posterior:
+            return self._step(Kind.CONDITION, states, source, inputs=0, outputs=len(weight), matrix=weight)
         is_last = weight is self.model.embedding.weight
         is_whole = states.shape[-1] % GROUP == 0 and (is_last or len(weight) % PANEL == 0)
-        if repeats != 1 or self.steps[source]["kind"] == Kind.EMBED or not is_whole:
+        if repeats != 1 or self.steps[source]["kind"] in (Kind.EMBED, Kind.CONDITION) or not is_whole:
             raise NotImplementedError
         scale, zero = quantise_inputs(self.ranges[weight])
         # The step that made the states runs again, to write bytes. Its first run is dropped unless another reads it.
@@ -97,13 +109,11 @@ class _Recorder(Watcher):
         offsets = -matrix.sum(0, np.float32) * zero * scales * scale + (0 if bias is None else bias.numpy(force=True))
         fields = {"scales": scales * scale, "offsets": offsets}
         if is_last:
-            return self._step(Kind.SCORE, states, source, outputs=0, matrix=matrix.T, **fields)
+            return self._step(Kind.SCORE, states, source, outputs=0, matrix=weight, **fields)
         if self.ranges[weight].zeros > SPARSE and not zero and len(matrix) % STRIP == len(weight) % STRIP == 0:
-            strips = matrix.reshape(len(matrix), -1, STRIP // 32, 4, 2, 4).transpose(1, 0, 2, 4, 3, 5)
             lists = self._step(Kind.LIST, states, source).step
-            return self._step(Kind.SPARSE, states, lists, outputs=len(weight), matrix=strips, **fields)
-        panels = matrix.reshape(-1, 4, len(weight) // PANEL, PANEL).transpose(2, 0, 3, 1)
-        return self._step(Kind.PRODUCT, states, source, outputs=len(weight), matrix=panels, **fields)
+            return self._step(Kind.SPARSE, states, lists, outputs=len(weight), matrix=weight, **fields)
+        return self._step(Kind.PRODUCT, states, source, outputs=len(weight), matrix=weight, **fields)
 
 
 def _place(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -126,13 +136,18 @@ def to_program(model: CtcTranslator, ranges: Ranges) -> dict[str, np.ndarray] | 
     except NotImplementedError:
         return None
     steps, constants, starts = _place(recorder.steps), bytearray(ALIGNMENT), dict[bytes, int]()
+    weights = weight_file(model, ranges)
     for step in steps:
         for field in filter(step.__contains__, CONSTANTS):
+            if field == "matrix":
+                step[field] = weights.starts[step[field]]
+                continue
             if (data := step[field].tobytes()) not in starts:
                 starts[data] = len(constants)
                 constants += data + bytes(-len(data) % ALIGNMENT)
             step[field] = starts[data]
     table = np.array([[step.get(field, 0) for field in STEP.names or ()] for step in steps], np.int64)
-    if not are_sound(np.frombuffer(table, STEP).view(np.recarray), len(constants), model.config.symbols):
-        return None
-    return {"steps": table, "constants": np.frombuffer(constants, np.uint8)}
+    tensors = {"steps": table, "constants": np.frombuffer(constants, np.uint8)}
+    loaded, symbols = table.copy().view(STEP).ravel().view(np.recarray), model.config.symbols
+    size = with_matrices(loaded, tensors["constants"], weights.content, symbols).nbytes
+    return tensors if are_sound(loaded, size, symbols) else None

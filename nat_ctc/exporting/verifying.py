@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from nat_ctc.exporting.graph import to_onnx
+from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models.translator import CtcTranslator, Head
 from nat_ctc.runtime import stored
 from nat_ctc.runtime.avx2 import loading
@@ -35,11 +36,13 @@ def sample_sentences(segmenter: Segmenter) -> list[list[int]]:
 
 def _networks(model: CtcTranslator, files: dict[str, bytes], int8: bool) -> Iterator[tuple[str, Network, float]]:
     """Rounding could hide a small mistake, so an int8 export is also traced in fp32."""
+    weights, symbols = files[stored.WEIGHTS], model.config.symbols
     if int8:
-        yield "fp32", Graph(to_onnx(model, {}, stored.SHORTLIST in files).SerializeToString(), 1), _FP32_DISTANCE
-    yield stored.GRAPH, Graph(files[stored.GRAPH], 1), _INT8_DISTANCE if int8 else _FP32_DISTANCE
-    if stored.PROGRAM in files and loading.is_fastest() and (kernels := loading.load_kernels()):
-        yield stored.PROGRAM, Program(kernels, files[stored.PROGRAM], model.config.symbols, 1), _INT8_DISTANCE
+        graph = to_onnx(model, {}, stored.SHORTLIST in files).SerializeToString()
+        yield "fp32", Graph(graph, weight_file(model, {}).content, 1), _FP32_DISTANCE
+    yield stored.GRAPH, Graph(files[stored.GRAPH], weights, 1), _INT8_DISTANCE if int8 else _FP32_DISTANCE
+    if stored.PROGRAM in files and loading.can_run() and (kernels := loading.load_kernels()):
+        yield stored.PROGRAM, Program(kernels, files[stored.PROGRAM], weights, symbols, 1), _INT8_DISTANCE
 
 
 @torch.no_grad()

@@ -1,7 +1,7 @@
 """A light head that makes each frame's label depend on the labels before it.
 
 It is a stateless predictor (Ghodsi et al., 2020) whose logits add to the frame's. It has one hidden layer, so
-decoding needs no matrix product: see `LabelHead.tables`.
+decoding needs no matrix product: see `nat_ctc.search.head`.
 """
 
 import torch
@@ -27,9 +27,3 @@ class LabelHead(nn.Module):
         histories = F.pad(targets, (self.context, 0), value=BLANK).unfold(1, self.context, 1)
         embedded = embedding(histories).flatten(2) * embedding.embedding_dim**0.5
         return self.output(self.inputs(embedded).relu())
-
-    def factors(self) -> Tensor:
-        """(context + 1, D, D): `search.head.tables` multiplies the embedding by each."""
-        width = self.output.in_features
-        inputs = self.inputs.weight.T.unflatten(0, (self.context, width)) * width**0.5
-        return torch.cat([inputs, self.output.weight[None]])

@@ -63,7 +63,10 @@ def _counterparts(ids: list[int], others: list[int]) -> np.ndarray:
 
 
 class Augmentation(NamedTuple):
-    """Placeholders for each pair, and hints from the `lexicon` for this share of the pairs."""
+    """Placeholders for each pair, and hints from the `lexicon` for this share of the batches.
+
+    Hints make a source longer. In a few pairs of every batch, they would add half as much padding again.
+    """
 
     segmenter: Segmenter
     lexicon: Lexicon | None = None
@@ -79,8 +82,9 @@ class Augmentation(NamedTuple):
         )
         return cls(segmenter, Lexicon(*texts), glossary_rate)
 
-    def __call__(self, source: list[int], target: list[int], rng: Random) -> tuple[list[int], list[int]]:
-        lexicon = self.lexicon if self.glossary_rate and rng.random() < self.glossary_rate else None
+    def __call__(self, source: list[int], target: list[int], rng: Random, draw: float) -> tuple[list[int], list[int]]:
+        """`draw` is the batch's random number, from 0 to 1."""
+        lexicon = self.lexicon if draw < self.glossary_rate else None
         decode = self.segmenter.subwords.decode
         return training_pair(self.segmenter, decode(source), decode(target), rng, lexicon)
 
@@ -114,14 +118,12 @@ class Batches(BaseWrapperDataset):
     def set_epoch(self, epoch: int) -> None:
         self.epoch.fill_(epoch)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        pair = self.dataset[index]
-        if self.augment is None and self.origins is None:
-            return pair
+    def _completed(self, pair: dict[str, Any], draw: float) -> dict[str, Any]:
+        index = int(pair["id"])
         source, target = stored = [pair[side][:-1].tolist() for side in _SIDES]
         if self.augment is not None:
             # Seeded by the pair, so that neither resuming nor the number of ranks and workers changes a batch.
-            source, target = self.augment(source, target, Random(int(self.epoch) * len(self) + int(index)))
+            source, target = self.augment(source, target, Random(int(self.epoch) * len(self) + index), draw)
             pair = pair | {"source": torch.tensor([*source, EOS]), "target": torch.tensor([*target, EOS])}
         if self.origins is not None:
             moved = _counterparts([*stored[0], EOS], [*source, EOS])
@@ -130,6 +132,9 @@ class Batches(BaseWrapperDataset):
         return pair
 
     def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
+        if samples and (self.augment is not None or self.origins is not None):
+            draw = Random(f"{int(self.epoch)} {int(samples[0]['id'])}").random()
+            samples = [self._completed(pair, draw) for pair in samples]
         batch = self.dataset.collater(samples)
         if samples and self.origins is not None:
             by_id = {int(pair["id"]): pair["fertilities"] for pair in samples}

@@ -27,8 +27,9 @@ class NatTranslationConfig(TranslationConfig):
         metadata={"help": "let the model read numbers, addresses and unseen scripts, and risk losing them"},
     )
     glossary_rate: float = field(
-        default=0.0, metadata={"help": "share of training pairs with hints, which teach a model to inflect terms"}
+        default=0.0, metadata={"help": "share of training batches with hints, which teach a model to inflect terms"}
     )
+    no_head: bool = field(default=False, metadata={"help": "decoding: plain CTC, without the model's label head"})
     arpa: str | None = _optional("decoding: an n-gram model over the subwords, from nat-ctc lm or KenLM")
     arpa_weight: float | None = _optional("decoding: its weight; nat-ctc tune finds the best (default: 0.3)")
     length_bonus: float | None = _optional("decoding with --arpa or --graph: nats for each token (default: 1)")

@@ -48,7 +48,7 @@ class NatFertilityModel(NatCtcModel):
         if not args.decoder_layers:
             raise ValueError("A fertility model needs at least one decoder layer.")
         if not is_ctc:
-            refuse_flags(args, "--criterion nat_fertility", "intermediate_layers", "self_conditioning")
+            refuse_flags(args, "--criterion nat_fertility", "intermediate_layers", "self_conditioning", "label_context")
             if args.upsampling not in (None, 1):
                 raise ValueError("--criterion nat_fertility has one frame for each token. Leave --upsampling out.")
         args.upsampling = args.upsampling or 1 + is_ctc  # two frames a token fit any repeats

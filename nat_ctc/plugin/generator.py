@@ -72,7 +72,9 @@ class Generator:
             refuse(given(cfg, ("rescore_weight",)), "decoding without --rescore-with")
         proposing = self.search if self.teacher is None else replace(self.search, nbest=self.search.beam)
         self.decoder = models[0].decoder_for(translators, proposing, self.options.temperature)
-        if not isinstance(self.decoder, Decoder):
+        if isinstance(self.decoder, Decoder):
+            self.decoder = replace(self.decoder, with_heads=not cfg.no_head)
+        else:
             refuse(given(cfg, FUSION_FLAGS) + ["temperature"] * (self.options.temperature != 1), "a model without CTC")
         if isinstance(self.decoder, FertilityDecoder) and self.options.score_reference:
             refuse(["score_reference"], "a fertility model without CTC, which cannot sum over its fertilities")

@@ -1,13 +1,16 @@
 """The model on a CPU: one thread a batch, which is faster than all threads on each batch."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load
 
 from nat_ctc.runtime.shortlist import Shortlist
-from nat_ctc.runtime.stored import GRAPH, PROGRAM, SHORTLIST, Stored
+from nat_ctc.runtime.stored import GRAPH, PROGRAM, SHORTLIST, WEIGHTS, WHOLE_PROGRAM, Stored
+from nat_ctc.search.head import NO_HEAD, best_labels, best_paths
 from nat_ctc.text.subwords import BLANK, EOS, PAD, UNK
 
 # The logits (B, T, N) of tokens (B, S), for symbols (B, N) if there is a shortlist; and whether the batch is alone.
@@ -15,20 +18,36 @@ Network = Callable[[np.ndarray, Any, bool], np.ndarray]
 _WORTH_SHARING = 5_000_000  # parameters; below that, threads cost a lone sentence more than they save
 
 
-def _network(stored: Stored, threads: int) -> Network:
-    """Both files are read, so that a damaged folder is refused on every processor."""
-    graph, threads = stored.read(GRAPH), threads if stored.facts["parameters"] >= _WORTH_SHARING else 1
-    if PROGRAM in stored:
-        from nat_ctc.runtime.avx2 import loading
-        from nat_ctc.runtime.avx2.program import Program
+def _kernels(for_network: bool) -> Any:
+    """Our compiled kernels, where they are the best choice. The slim install lacks their compiler."""
+    if find_spec("numba") is None:
+        return None
+    from nat_ctc.runtime.avx2 import loading
 
-        program = stored.read(PROGRAM)
-        if loading.is_fastest() and (kernels := loading.load_kernels()):
-            del graph
-            return Program(kernels, program, stored.facts["config"]["symbols"], threads)
+    return loading.load_kernels() if (loading.is_fastest if for_network else loading.can_run)() else None
+
+
+def _network(stored: Stored, threads: int) -> Network:
+    """Both engines' files are read, so that a damaged folder is refused on every processor."""
+    graph, threads = stored.read(GRAPH), threads if stored.facts["parameters"] >= _WORTH_SHARING else 1
+    weights = stored.read(WEIGHTS) if stored.facts["format"] > 1 else None
+    for program in [stored.read(name) for name in (PROGRAM, WHOLE_PROGRAM) if name in stored]:
+        if kernels := _kernels(for_network=True):
+            from nat_ctc.runtime.avx2.program import Program
+
+            return Program(kernels, program, weights, stored.facts["config"]["symbols"], threads)
     from nat_ctc.runtime.onnx import Graph
 
-    return Graph(graph, threads)
+    return Graph(graph, weights, threads)
+
+
+def _head_decoder(tables: np.ndarray, has_shortlist: bool) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From logits and their symbols to paths."""
+    if has_shortlist and tables.shape[2] % 8 == 0 and (kernels := _kernels(for_network=False)):
+        from nat_ctc.runtime.avx2.program import head_paths
+
+        return partial(head_paths, kernels, tables=tables)
+    return lambda logits, symbols: best_paths(*best_labels(logits, symbols), tables)
 
 
 class CpuEngine:
@@ -36,22 +55,25 @@ class CpuEngine:
 
     batch_tokens = 512
 
-    def __init__(self, stored: Stored, threads: int) -> None:
+    def __init__(self, stored: Stored, threads: int, head: np.ndarray = NO_HEAD) -> None:
         self.workers, self._network, config = threads, _network(stored, threads), stored.facts["config"]
         self._blank_penalty, self._all = config["blank_penalty"], np.arange(config["symbols"], dtype=np.int32)
         self._shortlist = Shortlist(**load(stored.read(SHORTLIST))) if SHORTLIST in stored else None
+        if len(head) and self._shortlist is not None and len(self._shortlist.common) != head.shape[1]:
+            raise ValueError(f"{stored.folder} has the shortlist of another model. Export it again.")
+        self._with_head = _head_decoder(head, self._shortlist is not None) if len(head) else None
 
     def best_paths(self, tokens: np.ndarray, alone: bool) -> np.ndarray:
         if self._shortlist is None:
-            logits = self._network(tokens, None, alone)
+            symbols, logits = self._all[None].repeat(len(tokens), 0), self._network(tokens, None, alone)
             logits[..., [PAD, EOS]] = -np.inf
         else:
             symbols, _ = self._shortlist(tokens)
             logits = self._network(tokens, symbols, alone)
         logits[..., BLANK] -= self._blank_penalty
+        if self._with_head is not None:
+            return self._with_head(logits, symbols)
         best = logits.argmax(2)
-        if self._shortlist is None:
-            return best
         return symbols.take(best) if len(tokens) == 1 else np.take_along_axis(symbols, best, 1)
 
     def logits(

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load
+import torch.nn.functional as F
 from torch import Tensor
 
-from nat_ctc.models.translator import CtcTranslator, Head, TranslatorConfig
-from nat_ctc.runtime.stored import WEIGHTS, Stored
+from nat_ctc.models.translator import Head
+from nat_ctc.runtime.stored import Stored
+from nat_ctc.runtime.torch_model import load_model
+from nat_ctc.search import head as label_head
 from nat_ctc.text.subwords import BLANK, PAD, UNK
 
 _WARM_UP_RUNS = 2  # cuBLAS picks its kernels on the first, which a graph must not capture
@@ -22,9 +24,10 @@ class TorchEngine:
 
     batch_tokens = 4096
 
-    def __init__(self, stored: Stored, device: str, threads: int = 1) -> None:
+    def __init__(self, stored: Stored, device: str, threads: int = 1, head: np.ndarray = label_head.NO_HEAD) -> None:
+        self._head = head
         self.workers = min(threads, 2)  # one can split text while the other waits for the device
-        self._device = torch.device(device)
+        self._device, model = torch.device(device), load_model(stored)
         if self._device.type == "cuda":
             if (self._device.index or 0) >= torch.cuda.device_count():
                 raise ValueError(f"This torch sees no GPU {device}. Use the CPU, or install a CUDA build of torch.")
@@ -32,10 +35,7 @@ class TorchEngine:
                 self._device = torch.device("cuda", torch.cuda.current_device())
             # torch's default stream for captures belongs to the device that captured first.
             self._stream = torch.cuda.Stream(self._device)
-        with torch.device("meta"):
-            model = CtcTranslator(TranslatorConfig(**stored.facts["config"]))
-        model.load_state_dict(load(stored.read(WEIGHTS)), assign=True)
-        self._model = model.eval().to(self._device, torch.half if self._device.type == "cuda" else torch.float)
+        self._model = model.to(self._device, torch.half if self._device.type == "cuda" else torch.float)
         self._graphs: dict[tuple[int, int], tuple[Any, Tensor, Tensor, Tensor]] = {}
         self._lock = threading.Lock()  # the graphs share their memory
 
@@ -46,7 +46,12 @@ class TorchEngine:
         logits = self._logits(tokens, lengths)
         logits[..., BLANK] -= self._model.config.blank_penalty
         logits[..., BLANK + 1 : UNK] = -torch.inf
-        return logits.argmax(2)
+        if not len(self._head):
+            return logits.argmax(2)
+        # Each frame's candidates for the head, (B, T, 2, CHOICES + 1): their symbols, then their logits.
+        scores, labels = logits[..., UNK:].topk(label_head.CHOICES)
+        scores = torch.cat([logits[..., :1], scores], 2)
+        return torch.stack([F.pad(labels + UNK, (1, 0), value=BLANK).float(), scores.float()], 2)
 
     def _capture(self, shape: tuple[int, int]) -> tuple[Any, Tensor, Tensor, Tensor]:
         tokens, lengths = torch.full(shape, PAD, device=self._device), torch.ones(shape[0], device=self._device).long()
@@ -66,8 +71,14 @@ class TorchEngine:
             (len(tokens),), tokens.shape[1], device=self._device
         )
 
-    @torch.inference_mode()
     def best_paths(self, tokens: np.ndarray, alone: bool) -> np.ndarray:
+        found = self._run(tokens)
+        if not len(self._head):
+            return found
+        return label_head.best_paths(found[:, :, 0].astype(np.int64), found[:, :, 1], self._head)
+
+    @torch.inference_mode()
+    def _run(self, tokens: np.ndarray) -> np.ndarray:
         if self._device.type != "cuda":
             return self._best_paths(*self._inputs(tokens)).numpy()
         # Few shapes, so few graphs. The rows and columns past the batch hold an earlier one, which is masked.

@@ -12,6 +12,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
+from nat_ctc.runtime.stored import WEIGHTS
+
 onnxruntime.disable_telemetry_events()  # for a program that had imported it already
 _graphs: WeakSet[Graph] = WeakSet()
 
@@ -28,14 +30,19 @@ if hasattr(os, "register_at_fork"):
 
 
 class Graph:
-    """A `nat_ctc.runtime.cpu.Network`, which gives a batch that is alone so many `threads`."""
+    """A `nat_ctc.runtime.cpu.Network`, which gives a batch that is alone so many `threads`.
 
-    def __init__(self, graph: bytes, threads: int) -> None:
-        self._graph, self._threads = graph, threads
+    Its matrices are in the `weights` file or, without one, in the `graph` itself.
+    """
+
+    def __init__(self, graph: bytes, weights: bytes | None, threads: int) -> None:
+        self._graph, self._weights, self._threads = graph, weights, threads
         _graphs.add(self)
 
     def _open(self, threads: int, plan_memory: bool) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
+        if self._weights is not None:
+            options.add_external_initializers_from_files_in_memory([WEIGHTS], [self._weights], [len(self._weights)])
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = plan_memory  # it keeps a plan for every shape
         options.add_session_config_entry("session.force_spinning_stop", "1")

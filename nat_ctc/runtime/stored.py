@@ -8,7 +8,8 @@ from nat_ctc.folders import MANIFEST, checksum, read_manifest
 
 KIND = "model"
 GRAPH, WEIGHTS, SHORTLIST = "model.onnx", "weights.safetensors", "shortlist.safetensors"
-PROGRAM = "avx2.safetensors"
+PROGRAM = "program.safetensors"
+WHOLE_PROGRAM = "avx2.safetensors"  # of format 1, where each engine's file holds a copy of the weights
 DEMO = Path(__file__).with_name("demo")
 
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from safetensors.numpy import load
 
 from nat_ctc.machine import cores
 from nat_ctc.runtime.engine import Engine
 from nat_ctc.runtime.stored import DEMO, WEIGHTS, Stored
+from nat_ctc.runtime.weights import Weights
 from nat_ctc.runtime.workers import Workers
 from nat_ctc.search.greedy import collapse, token_origins
+from nat_ctc.search.head import NO_HEAD, tables_of
 from nat_ctc.text.alignment import unit_vectors
 from nat_ctc.text.glossary import Glossary
 from nat_ctc.text.lines import check_length
@@ -50,7 +51,8 @@ class Translator:
 
     `device` is "cpu", "cuda" or "cuda:N". `threads` defaults to all cores. `arpa` is an n-gram model, and
     `graph` an OpenFst file or a word list; docs/language-models.md has those four options. `glossary` is a CSV
-    or TSV file of terms and their translations, or a mapping.
+    or TSV file of terms and their translations, or a mapping. With `head=False`, a model that has a label head
+    decodes as plain CTC.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Translator:
         length_bonus: float | None = None,
         graph: PathLike | None = None,
         glossary: PathLike | Mapping[str, str] | None = None,
+        head: bool = True,
     ) -> None:
         beam = (FUSED_BEAM if arpa or graph else 1) if beam is None else beam
         if beam < 1 or (threads is not None and threads < 1):
@@ -86,11 +89,12 @@ class Translator:
             from nat_ctc.search.fusion import load_fusion
 
             self._fusion = load_fusion(self._subwords, arpa, arpa_weight, length_bonus, graph)
-        self._engine = _engine(stored, device, threads or cores())
+        self._head = _head_tables(stored) if head and self._config.get("label_context") else NO_HEAD
+        self._engine = _engine(stored, device, threads or cores(), self._head)
         self._workers = Workers(self._engine.workers, self._engine.batch_tokens)
         arpa, graph = (path and Path(path).absolute() for path in (arpa, graph))
         options = {"device": device, "threads": threads, "beam": beam, "arpa": arpa, "graph": graph}
-        options |= {"arpa_weight": arpa_weight, "length_bonus": length_bonus}
+        options |= {"arpa_weight": arpa_weight, "length_bonus": length_bonus, "head": head}
         self._reopening = stored.folder, tuple(options.items()), terms, os.urandom(8)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -117,7 +121,7 @@ class Translator:
 
     @cached_property
     def _vectors(self) -> np.ndarray:
-        return unit_vectors(load(self._stored.read(WEIGHTS))["embedding.weight"])
+        return unit_vectors(Weights(self._stored.read(WEIGHTS))["embedding.weight"])
 
     def _join(self, segments: list[Segment], found: list, **options: Any) -> list[Joined]:
         return join(self._segmenter, segments, found, lambda: self._vectors, **options)
@@ -163,7 +167,7 @@ class Translator:
         from nat_ctc.runtime.searching import Search, search_batch
 
         search = Search(beam=self._beam, nbest=nbest, length_penalty=float(self._fusion is None), fusion=self._fusion)
-        run = partial(search_batch, search, self._engine, blank_penalty=self._config["blank_penalty"], alone=alone)
+        run = partial(search_batch, search, self._engine, self._head, self._config["blank_penalty"], alone)
         options = {"nbest": nbest, "length_penalty": search.length_penalty, "aligned": aligned}
         return [(segments, self._join(segments, found, **options)) for segments, found in self._run(lines, run)]
 
@@ -206,15 +210,18 @@ def _checked(texts: Iterable[str]) -> list[str]:
     return texts
 
 
-def _engine(stored: Stored, device: str, threads: int) -> Engine:
+def _head_tables(stored: Stored) -> np.ndarray:
+    weights = Weights(stored.read(WEIGHTS))
+    return tables_of(*(weights[f"{name}.weight"] for name in ("embedding", "label_head.inputs", "label_head.output")))
+
+
+def _engine(stored: Stored, device: str, threads: int, head: np.ndarray) -> Engine:
     if device == "cpu":
         from nat_ctc.runtime.cpu import CpuEngine
 
-        return CpuEngine(stored, threads)
+        return CpuEngine(stored, threads, head)
     if not re.fullmatch(r"cuda(:\d+)?", device):
         raise ValueError(f"The device must be cpu, cuda or cuda:N, not {device}.")
-    if not stored.facts.get("is_stock", True):
-        raise ValueError(f"{stored.folder} has layers of its own, and the runtime runs those only on a CPU.")
     from nat_ctc.runtime.cuda import TorchEngine
 
-    return TorchEngine(stored, device, threads)
+    return TorchEngine(stored, device, threads, head)

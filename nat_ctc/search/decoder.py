@@ -4,16 +4,17 @@ Averaging frame posteriors would not do for an ensemble: two models that agree o
 put its tokens in different frames.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nat_ctc.models.translator import CtcTranslator
+from nat_ctc.models.translator import CtcTranslator, Head
 from nat_ctc.search.candidates import find_candidates
 from nat_ctc.search.greedy import Hypothesis
+from nat_ctc.search.head import NO_HEAD, tables_of
 from nat_ctc.search.ranking import Frames, Search
 from nat_ctc.text.subwords import BLANK, UNK
 from nat_ctc.text.translations import Translation
@@ -26,28 +27,58 @@ class Decoder:
     models: Sequence[CtcTranslator]
     search: Search = field(default_factory=Search)
     temperature: float = 1.0
+    with_heads: bool = True
+    _tables: dict[CtcTranslator, tuple[list[float], np.ndarray]] = field(default_factory=dict, init=False)
+
+    def _head(self, model: CtcTranslator) -> np.ndarray:
+        """Its tables, which are kept until training changes the weights."""
+        if model.label_head is None or not self.with_heads:
+            return NO_HEAD
+        weights = model.embedding.weight, model.label_head.inputs.weight, model.label_head.output.weight
+        sums = [weight.sum(dtype=torch.float64).item() for weight in weights]
+        if model not in self._tables or self._tables[model][0] != sums:
+            embedding, inputs, output = (weight.float().numpy(force=True) for weight in weights)
+            self._tables[model] = sums, tables_of(embedding, inputs, output / self.temperature)
+        return self._tables[model][1]
 
     @torch.inference_mode()
     def __call__(self, tokens: Tensor, lengths: Tensor, forced: Sequence[Hypothesis | None]) -> list[list[Translation]]:
         """Each source's translations, best first; where one is `forced`, only that one."""
         pools: list[dict[Hypothesis, None]] = [{} if given is None else {given: None} for given in forced]
-        passes = []
-        for model in self.models:
+        passes, heads = [], list(map(self._head, self.models))
+        for model, head in zip(self.models, heads, strict=True):
             frames, origins = model(tokens, lengths)
             states, sizes = frames.states / self.temperature, frames.lengths.tolist()
-            found = find_candidates(states, model.embedding.weight, UNK, self.search.choices)
+            found = find_candidates(states, model.embedding.weight, UNK, self.search.choices(head))
             symbols, log_probs, norms = (field.cpu().numpy() for field in found)
             passes.append((model, states, sizes, norms, origins.cpu().numpy()))
             for b, size in enumerate(sizes):
                 if forced[b] is None:
-                    proposals = self.search.propose(symbols[b, :size], log_probs[b, :size], model.config.blank_penalty)
-                    pools[b].update(dict.fromkeys(proposals))
+                    penalty = model.config.blank_penalty
+                    pools[b].update(
+                        dict.fromkeys(self.search.propose(symbols[b, :size], log_probs[b, :size], penalty, head))
+                    )
         used = [sorted({BLANK}.union(*pool)) for pool in pools]
         width = max(map(len, used))
         columns = np.array([row + row[-1:] * (width - len(row)) for row in used])
-        views: list[list[Frames]] = [[] for _ in pools]
-        for model, states, sizes, norms, origins in passes:
-            logits = model.column_scores(states, torch.from_numpy(columns).to(tokens.device)).float().cpu().numpy()
-            for b, size in enumerate(sizes):
-                views[b].append(Frames(columns[b], logits[b, :size], norms[b, :size], origins[b, :size].copy()))
-        return [self.search.rank(list(pool), view) for pool, view in zip(pools, views, strict=True)]
+        views = [_views(*each, None if len(head) else columns) for each, head in zip(passes, heads, strict=True)]
+        return [self.search.rank(list(pool), view, heads) for pool, *view in zip(pools, *views, strict=True)]
+
+
+def _views(
+    model: CtcTranslator,
+    states: Tensor,
+    sizes: list[int],
+    norms: np.ndarray,
+    origins: np.ndarray,
+    columns: np.ndarray | None,
+) -> Iterator[Frames]:
+    """Each sentence's logits of its `columns` or, one sentence at a time, of all symbols."""
+    if columns is not None:
+        logits = model.column_scores(states, torch.from_numpy(columns).to(states.device)).float().cpu().numpy()
+    for b, size in enumerate(sizes):
+        if columns is None:
+            own = np.arange(model.config.symbols), model.logits(Head(states[b, :size])).float().cpu().numpy()
+        else:
+            own = columns[b], logits[b, :size]
+        yield Frames(*own, norms[b, :size], origins[b, :size].copy())

@@ -10,7 +10,9 @@ import numpy as np
 from nat_ctc.ctc.recursion import ALL_PATHS, sentence_lattice
 from nat_ctc.jit.cache import compiled
 from nat_ctc.search.automaton import ANYTHING
-from nat_ctc.search.greedy import Hypothesis, best_path
+from nat_ctc.search.greedy import Hypothesis, best_path, collapse
+from nat_ctc.search.head import CHOICES, NO_HEAD, best_paths
+from nat_ctc.search.head_scores import align_with_head
 from nat_ctc.search.prefixes import Fusion, prefix_beam_search
 from nat_ctc.text.translations import Translation
 
@@ -54,26 +56,37 @@ class Search:
     length_penalty: float = 1.0
     fusion: Fusion | None = None
 
-    @property
-    def choices(self) -> int:
-        """How many symbols of each frame to try. An automaton may well prefer one that the model ranks low."""
+    def choices(self, head: np.ndarray = NO_HEAD) -> int:
+        """How many symbols of each frame to try. A head or an automaton may well prefer one that ranks low."""
         if self.fusion is None:
-            return self.beam
+            return self.beam if not len(head) else CHOICES if self.beam == 1 else max(self.beam, _CHOICES_WITH_MODEL)
         return max(self.beam, _CHOICES_WITH_MODEL if self.fusion.graph is ANYTHING else _CHOICES_WITH_GRAPH)
 
-    def propose(self, symbols: np.ndarray, log_probs: np.ndarray, blank_penalty: float) -> list[Hypothesis]:
+    def propose(
+        self, symbols: np.ndarray, log_probs: np.ndarray, blank_penalty: float, head: np.ndarray = NO_HEAD
+    ) -> list[Hypothesis]:
         """From (T, K + 1) candidates, which this overwrites. A fusion's length bonus replaces the blank penalty."""
-        if self.fusion is None:
+        if self.fusion is None and self.beam == 1:
             log_probs[:, 0] -= blank_penalty
-            if self.beam == 1:
-                return [best_path(symbols, log_probs)]
-        return list(prefix_beam_search(symbols, log_probs, self.beam, self.fusion))
+            if len(head):
+                return [collapse(best_paths(symbols[None], log_probs[None], head)[0].tolist())]
+            return [best_path(symbols, log_probs)]
+        penalty = blank_penalty if self.fusion is None else 0.0
+        return list(prefix_beam_search(symbols, log_probs, self.beam, self.fusion, penalty, head))
 
-    def rank(self, pool: Sequence[Hypothesis], views: Sequence[Frames]) -> list[Translation]:
-        """The `nbest` best. Each view must have all of the pool's symbols."""
+    def rank(
+        self, pool: Sequence[Hypothesis], views: Sequence[Frames], heads: Sequence[np.ndarray]
+    ) -> list[Translation]:
+        """The `nbest` best. Each view must have all of the pool's symbols and, with a head, all that compete."""
         sizes = np.array([len(hypothesis) for hypothesis in pool])
         flat, ends = np.array([symbol for hypothesis in pool for symbol in hypothesis], np.int64), sizes.cumsum()
-        totals, confidences, sources = zip(*(_align(view, flat, ends) for view in views), strict=True)
+        aligned = (
+            align_with_head(view.symbols, view.logits, view.origins, head, pool)
+            if len(head)
+            else _align(view, flat, ends)
+            for view, head in zip(views, heads, strict=True)
+        )
+        totals, confidences, sources = zip(*aligned, strict=True)
         scores, confidence = reduce(np.add, totals) / len(views), reduce(np.add, confidences) / len(views)
         if self.fusion is not None:
             scores += [self.fusion.score(hypothesis) for hypothesis in pool]

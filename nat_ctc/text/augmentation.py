@@ -18,7 +18,7 @@ from nat_ctc.text.verbatim import HINT, Kind
 _NAMES = 1 / 8  # the share of training pairs in which names that both sides share are covered too
 _SUBSTITUTED = 1 / 3  # the share of hints that are no true translation, and so teach the model to trust its hints
 _PHRASES = 1 / 3  # the share of hints that take in the next word too, where they can
-_MOST_HINTS = 3
+_MOST_HINTS, _WORDS_A_HINT = 3, 6
 
 
 def _untagged(line: str) -> str:
@@ -84,7 +84,8 @@ def _with_hints(
 ) -> tuple[list[Edit], list[tuple[int, int, str]]]:
     """The edits that mark some terms in the source, and the words to replace in the target."""
     taken = [(a.start, a.end, b.start, b.end) for a, b in shared.items()]
-    edits, replaced, wanted = list[Edit](), [], rng.randint(1, _MOST_HINTS)
+    edits, replaced = list[Edit](), []
+    wanted = rng.randint(1, min(_MOST_HINTS, 1 + source.count(" ") // _WORDS_A_HINT))
     for start, end, first, last, hint in _terms(lexicon, source, target, rng):
         if any((start < b and a < end) or (first < d and c < last) for a, b, c, d in taken):
             continue

@@ -29,7 +29,9 @@ class Kind(Enum):
 # In the copy of a line that the patterns read, these stand for a letter and a sign that the model cannot read.
 _LETTER, _SIGN = "\ue000", "\ue001"
 # No span is without one of these.
-HINT = re.compile(r"[^a-z !\"'(),.:;?‘’“”„–—-](?:(?<![A-Z])|[A-Z]|(?<=[a-z].))|\.[A-Za-z]{2}|mailto:|-(?<!\w-)[-a-z]|\(\)")
+HINT = re.compile(
+    r"[^a-z !\"'(),.:;?‘’“”„–—-](?:(?<![A-Z])|[A-Z]|(?<=[a-z].))|\.[A-Za-z]{2}|mailto:|-(?<!\w-)[-a-z]|\(\)"
+)
 SEPARATORS = ".,:/'\u00a0\u2009\u202f\u2013-"
 MONTH = (
     "Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t(?:ember)?)?|Oct(?:ober)?"

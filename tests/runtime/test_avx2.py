@@ -16,6 +16,7 @@ from nat_ctc import Translator
 from nat_ctc.exporting.graph import to_onnx
 from nat_ctc.exporting.program import to_program
 from nat_ctc.exporting.quantising import Range, calibrate, quantise_weight
+from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
 from nat_ctc.runtime.avx2 import loading
 from nat_ctc.runtime.avx2.program import Program
@@ -40,8 +41,13 @@ def calibrated(shift=0, **shape):
     return model, calibrate(model, torch.randint(V, (8, 20)).tolist())
 
 
-def program(tensors, threads=1):
-    return Program(loading.load_kernels(), save(tensors), V, threads)
+def program(model, ranges, threads=1, kernels=None):
+    weights = weight_file(model, ranges).content
+    return Program(kernels or loading.load_kernels(), save(to_program(model, ranges)), weights, V, threads)
+
+
+def graph_of(model, ranges):
+    return Graph(to_onnx(model, ranges, True).SerializeToString(), weight_file(model, ranges).content, 1)
 
 
 def batch(size, length, listed=V):
@@ -80,7 +86,7 @@ def test_no_sum_of_16_bits_can_overflow(depth, kind, seed):
 )
 def test_the_kernels_agree_with_onnx_runtime_alone_in_a_batch_and_on_threads(shape):
     model, ranges = calibrated(**shape)
-    graph, ours = Graph(to_onnx(model, ranges, True).SerializeToString(), 1), program(to_program(model, ranges), 3)
+    graph, ours = graph_of(model, ranges), program(model, ranges, 3)
     shares = []
     assert (Kind.SPARSE in to_program(model, ranges)["steps"][:, 0]) == ("shift" in shape)
     for size, length, listed in [(1, 3, 16), (5, 8, V), (2, 33, 1), (3, 65, 32), (2, LONGEST, V)]:
@@ -94,6 +100,18 @@ def test_the_kernels_agree_with_onnx_runtime_alone_in_a_batch_and_on_threads(sha
 
 
 @needs_avx2
+def test_the_kernels_run_self_conditioned_models_however_their_lists_are_padded():
+    model, ranges = calibrated(decoder_layers=3, intermediate_layers=(0, 2), self_conditioning=True)
+    ours, tokens = program(model, ranges, 3), batch(3, 9)[0]
+    symbols = np.stack([np.sort(np.random.default_rng(seed).permutation(V)[:20]) for seed in range(3)]).astype(np.int32)
+    logits = ours(tokens, symbols, False)
+    np.testing.assert_allclose(logits, graph_of(model, ranges)(tokens, symbols, False), atol=0.1)
+    assert np.array_equal(logits, ours(tokens, np.pad(symbols, ((0, 0), (0, 28)), "edge"), True)[..., :20])
+    model.conditioner.weight.zero_()
+    assert not np.allclose(logits, program(model, ranges)(tokens, symbols, False), atol=0.1)
+
+
+@needs_avx2
 def test_the_largest_products_are_exact():
     model, ranges = calibrated(encoder_layers=0, decoder_layers=0)
     signs = torch.tensor([1.0, -1.0]).repeat(V // 2)
@@ -103,8 +121,8 @@ def test_the_largest_products_are_exact():
     weights, scales, _ = quantise_weight(model.embedding.weight.numpy().T)
     tokens, symbols = batch(1, 4)
     expected = (weights.sum(0) * scales)[symbols]
-    assert np.allclose(program(to_program(model, ranges))(tokens, symbols, False), expected)
-    assert np.allclose(Graph(to_onnx(model, ranges, True).SerializeToString(), 1)(tokens, symbols, False), expected)
+    assert np.allclose(program(model, ranges)(tokens, symbols, False), expected)
+    assert np.allclose(graph_of(model, ranges)(tokens, symbols, False), expected)
 
 
 @needs_avx2
@@ -112,14 +130,14 @@ def test_the_largest_products_are_exact():
 def test_skipping_zeros_changes_nothing_even_if_all_or_none_are(monkeypatch, bias):
     model, ranges = calibrated(**SPARSE)
     model.encoder[0].feed_forward.expand.weight += bias / model.config.width / 10
-    sparse, (tokens, symbols) = program(to_program(model, ranges)), batch(3, 11)
+    sparse, (tokens, symbols) = program(model, ranges), batch(3, 11)
     monkeypatch.setattr("nat_ctc.exporting.program.SPARSE", 1)
-    assert np.array_equal(sparse(tokens, symbols, False), program(to_program(model, ranges))(tokens, symbols, False))
+    assert np.array_equal(sparse(tokens, symbols, False), program(model, ranges)(tokens, symbols, False))
 
 
 @needs_avx2
 def test_callers_with_more_helpers_than_cores_all_finish():
-    ours, (tokens, symbols) = program(to_program(*calibrated()), 8), batch(2, 20)
+    ours, (tokens, symbols) = program(*calibrated(), 8), batch(2, 20)
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda _: ours(tokens, symbols, True), range(60)))
     assert all(np.array_equal(logits, ours(tokens, symbols, False)) for logits in results)
@@ -148,10 +166,10 @@ def test_other_shapes_are_left_to_onnx_runtime(shape):
     ],
 )
 def test_steps_that_would_leave_their_memory_are_refused(kind, field, value):
-    tensors = to_program(*calibrated(**SPARSE))
+    tensors = to_program(*(parts := calibrated(**SPARSE)))
     tensors["steps"][tensors["steps"][:, 0] == kind, STEP.names.index(field)] = value
-    with pytest.raises(ValueError, match=r"avx2\.safetensors is damaged"):
-        Program(None, save(tensors), V, 1)
+    with pytest.raises(ValueError, match="are damaged"):
+        Program(None, save(tensors), weight_file(*parts).content, V, 1)
 
 
 @needs_avx2
@@ -168,7 +186,7 @@ def test_both_engines_translate_alike(exported, data, monkeypatch):
 
 @needs_avx2
 def test_a_program_can_be_copied_and_does_without_threads_that_are_refused(monkeypatch):
-    ours, (tokens, symbols) = program(to_program(*calibrated()), 3), batch(2, 9)
+    ours, (tokens, symbols) = program(*calibrated(), 3), batch(2, 9)
     expected = ours(tokens, symbols, True)
     monkeypatch.setattr("threading.Thread.start", Mock(side_effect=RuntimeError("can't start new thread")))
     assert np.array_equal(copy.deepcopy(ours)(tokens, symbols, True), expected)
@@ -186,8 +204,8 @@ def test_a_damaged_cache_is_made_again_and_without_one_onnx_runtime_serves(tmp_p
         monkeypatch.setattr(sys, "executable", python)
         return loading.load_kernels.__wrapped__()
 
-    python, tensors, (tokens, symbols) = sys.executable, to_program(*calibrated()), batch(2, 9)
-    expected = program(tensors)(tokens, symbols, False)
+    python, parts, (tokens, symbols) = sys.executable, calibrated(), batch(2, 9)
+    expected = program(*parts)(tokens, symbols, False)
     (tmp_path / "file").touch()
     assert load(tmp_path / "file", python) is None and str(tmp_path / "file") in caplog.text
     assert load(tmp_path, "true") is None and "true did not compile them" in caplog.text
@@ -196,4 +214,4 @@ def test_a_damaged_cache_is_made_again_and_without_one_onnx_runtime_serves(tmp_p
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
     for kernels in (load(tmp_path, python), load(tmp_path, "false")):
-        assert np.array_equal(Program(kernels, save(tensors), V, 1)(tokens, symbols, False), expected)
+        assert np.array_equal(program(*parts, kernels=kernels)(tokens, symbols, False), expected)

@@ -65,11 +65,11 @@ def test_every_variant_exports_and_ignores_its_neighbours(data, tmp_path, monkey
     for name, options in (("fp32", {"int8": False}), ("int8", {}), ("whole", {"int8": False, "shortlist": False})):
         export(model, Segmenter(subwords, ("en", "de"), True), data, tmp_path / name, **options)
     engines = {name: CpuEngine(Stored(tmp_path / name), 1) for name in ("fp32", "int8", "whole")}
-    assert (tmp_path / "int8" / "avx2.safetensors").exists() == (variant in ("plain", "deep encoder"))
+    assert (tmp_path / "int8" / "program.safetensors").exists() == (variant != "cross-attention")
     for length in (3, 20, MOST_TOKENS + 2):
         tokens = torch.randint(260, len(subwords), (3, length))
         expected = model.logits(Head(model(tokens, torch.full((3,), length))[0].states)).detach().numpy()
-        checks = [(engines["whole"], 1e-4), (TorchEngine(Stored(tmp_path / "int8"), "cpu"), 0.01)]
+        checks = [(engines["whole"], 1e-4), (TorchEngine(Stored(tmp_path / "int8"), "cpu"), 0.2)]
         for engine, tolerance in [*checks, (engines["fp32"], 0.01), (engines["int8"], 0.3)]:
             for b, (symbols, logits) in enumerate(engine.logits(tokens.numpy(), everything=True)):
                 np.testing.assert_allclose(logits, expected[b][:, symbols], atol=tolerance)

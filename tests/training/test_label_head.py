@@ -50,7 +50,9 @@ def test_the_likelihood_is_the_sum_over_every_path(target):
 @pytest.mark.parametrize("options", [{}, {"entropy_weight": 0.2, "head_weight": 1e-9}])
 def test_a_new_head_is_plain_ctc(options):
     model = small_model()
-    plain, joint = (loss_and_gradients(model, **{"head_weight": 0.7} | options | more) for more in ({"head_weight": 0}, {}))
+    plain, joint = (
+        loss_and_gradients(model, **{"head_weight": 0.7} | options | more) for more in ({"head_weight": 0}, {})
+    )
     assert joint[0] == pytest.approx(plain[0], rel=1e-5)
     torch.testing.assert_close(joint[1], plain[1], atol=1e-4, rtol=1e-4)
 

@@ -7,10 +7,22 @@ import zlib
 import llvmlite.binding as llvm
 from numba import cfunc
 
+from nat_ctc.jit.functions import inlined
+from nat_ctc.runtime.avx2.head import decode
 from nat_ctc.runtime.avx2.kernels import run
 from nat_ctc.runtime.avx2.loading import ENTRY, this_machine
 
-function = cfunc("void(intp, intp)", error_model="numpy")(run)
+
+def entry(address: int, thread: int) -> None:
+    """Threads count from 0, which leaves -1 for the head."""
+    if thread < 0:
+        _decode(address)
+    else:
+        _run(address, thread)
+
+
+_decode, _run = inlined(decode), inlined(run)
+function = cfunc("void(intp, intp)", error_model="numpy")(entry)
 module = llvm.parse_assembly(function.inspect_llvm())
 module.get_function(function.native_name).name = ENTRY
 # What Numba calls to free arrays or to report exceptions is never reached, but must exist.

@@ -58,6 +58,12 @@ def store_bytes(_: Any, address: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def any_lane(_: Any, mask: Any) -> Any:
+    """Whether a comparison of vectors holds anywhere."""
+    return types.boolean(mask), lambda _, b, __, args: b.icmp_unsigned("!=", b.bitcast(args[0], BYTE), BYTE(0))
+
+
+@intrinsic
 def pointer(_: Any, address: Any) -> Any:
     """For `numba.carray`."""
     return types.voidptr(types.intp), lambda _, builder, __, args: builder.inttoptr(args[0], cgutils.voidptr_t)

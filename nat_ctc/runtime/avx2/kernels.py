@@ -11,7 +11,7 @@ from numba import carray
 
 from nat_ctc.jit.functions import inlined
 from nat_ctc.runtime.avx2.intrinsics import add, give_way, peek, pointer, raise_to
-from nat_ctc.runtime.avx2.layers import add_rows, attend, embed, normalise
+from nat_ctc.runtime.avx2.layers import add_rows, attend, condition, embed, normalise
 from nat_ctc.runtime.avx2.products import dense, list_nonzero, score, sparse
 from nat_ctc.runtime.avx2.program import Job
 from nat_ctc.runtime.avx2.steps import STEP, Kind
@@ -36,6 +36,8 @@ def _do(job: Any, step: Any, part: int, own: int) -> None:
         sparse(job, step, part)
     elif step.kind == Kind.SCORE:
         score(job, step, part, own)
+    elif step.kind == Kind.CONDITION:
+        condition(job, step, part)
     else:
         add_rows(job, step, part)
 

@@ -7,13 +7,14 @@ from numba import carray
 
 from nat_ctc.jit import BLOCK
 from nat_ctc.jit.attention import against, copy_rows, product, softmax
-from nat_ctc.jit.functions import inlined, total, whole_vectors
-from nat_ctc.jit.lanes import LANES, like, load, read
+from nat_ctc.jit.functions import exp, inlined, largest, maximum, total, whole_vectors
+from nat_ctc.jit.lanes import LANES, like, load, read, store
 from nat_ctc.runtime.avx2.intrinsics import pointer
 from nat_ctc.runtime.avx2.operands import floats, share, sink_of, slot, symbol_at, write
 from nat_ctc.runtime.avx2.steps import Kind, bias_reach
 
 _bias_reach = inlined(bias_reach)
+_NEGLIGIBLE = 1e-5  # of the probability of a frame's best symbol
 
 
 @inlined
@@ -78,3 +79,30 @@ def attend(job: Any, step: Any, part: int, own: int) -> None:
             for q in range(live):
                 for d in range(0, width, LANES):
                     write(sink, (b * time + first + q) * model + h * width + d, load(queries, q * width + d))
+
+
+@inlined
+def condition(job: Any, step: Any, part: int) -> None:
+    logits, matrix, out = floats(job.logits), floats(job.constants + step.matrix), floats(slot(job, step.out))
+    time, listed, width = job.length * step.rate, job.listed, step.outputs
+    for row in share(job, part, job.batch * time):
+        peaks = load(logits, row * listed)
+        for at in range(row * listed, (row + 1) * listed, LANES):
+            peaks = maximum(peaks, load(logits, at))
+        peak, mass, last = largest(peaks), np.float32(0), -1
+        for at in range(row * listed, (row + 1) * listed, LANES):
+            store(logits, at, exp(load(logits, at) - peak))
+        for d in range(0, width, LANES):
+            store(out, row * width + d, 0.0)
+        for column in range(listed):
+            symbol, weight = (
+                symbol_at(job, job.symbols, row // time * listed + column),
+                read(logits, row * listed + column),
+            )
+            if weight > _NEGLIGIBLE and symbol != last:  # a list is padded by repeating its last symbol
+                mass += weight
+                for d in range(0, width, LANES):
+                    store(out, row * width + d, load(out, row * width + d) + load(matrix, symbol * width + d) * weight)
+            last = symbol
+        for d in range(0, width, LANES):
+            store(out, row * width + d, load(out, row * width + d) / mass)

@@ -23,12 +23,14 @@ ENTRY = "nat_ctc_run"
 _HERE = Path(__file__).parent
 
 
+def can_run() -> bool:
+    """Whether this system can run the kernels."""
+    return (sys.platform, platform.machine()) == ("linux", "x86_64") and llvm.get_host_cpu_features()["avx2"]
+
+
 def is_fastest() -> bool:
     """Whether AVX2 is the best that this processor has. With more, ONNX Runtime has better instructions."""
-    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        return False
-    features = llvm.get_host_cpu_features()
-    return features["avx2"] and not features["avx512f"] and not features["avxvnni"]
+    return can_run() and not any(llvm.get_host_cpu_features()[name] for name in ("avx512f", "avxvnni"))
 
 
 def this_machine() -> Any:
@@ -41,7 +43,9 @@ def this_machine() -> Any:
 
 
 def _machine_code() -> bytes:
-    sources = sorted([*_HERE.glob("*.py"), _HERE.with_name("engine.py"), *(_HERE.parents[1] / "jit").glob("*.py")])
+    package = _HERE.parents[1]
+    sources = sorted([*_HERE.glob("*.py"), *package.glob("jit/*.py"), package / "search" / "head.py"])
+    sources.append(_HERE.with_name("engine.py"))
     facts = llvmlite.__version__, llvm.get_host_cpu_features().flatten(), [path.read_bytes() for path in sources]
     path = user_cache_path("nat-ctc", ensure_exists=True).absolute() / hashlib.sha256(repr(facts).encode()).hexdigest()
     with suppress(FileNotFoundError, zlib.error):
@@ -58,7 +62,7 @@ def _machine_code() -> bytes:
 
 @cache
 def load_kernels() -> Kernels | None:
-    """`kernels.run`, which releases the GIL; or None where it cannot be compiled and kept."""
+    """`__main__.entry`, which releases the GIL; or None where it cannot be compiled and kept."""
     try:
         code = _machine_code()
     except (OSError, RuntimeError) as error:  # the latter, for a user without a home

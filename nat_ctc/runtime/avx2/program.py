@@ -9,8 +9,9 @@ from safetensors.numpy import load
 
 from nat_ctc.jit import BLOCK
 from nat_ctc.runtime.avx2.loading import Kernels
+from nat_ctc.runtime.avx2.packing import with_matrices
 from nat_ctc.runtime.avx2.steps import ALIGNMENT, PANEL, SLOTS, STEP, Kind, are_sound, bias_reach
-from nat_ctc.runtime.stored import PROGRAM
+from nat_ctc.search.head import CHOICES
 
 _SPARE_TOKENS = 2  # a tile may read this many rows past the last
 _COUNTERS = 2 * ALIGNMENT  # bytes
@@ -38,6 +39,32 @@ class Job(NamedTuple):
     parts: int  # of each step
 
 
+class HeadJob(NamedTuple):
+    """One batch for `head.decode`: addresses, then sizes."""
+
+    logits: int  # (B, T, N)
+    symbols: int  # (B, N)
+    tables: int
+    paths: int  # (B, T)
+    scratch: int  # the hidden layer, a frame's candidates, and the last labels
+    batch: int
+    frames: int
+    listed: int  # N, a multiple of 8
+    context: int
+    vocabulary: int
+    width: int  # a multiple of 8
+
+
+def head_paths(kernels: Kernels, logits: np.ndarray, symbols: np.ndarray, tables: np.ndarray) -> np.ndarray:
+    """`best_paths` of `best_labels`, for contiguous arrays of 32 bits and symbols within the `tables`."""
+    context, vocabulary, width = len(tables) - 1, *tables.shape[1:]
+    paths, scratch = np.empty(logits.shape[:2], np.int32), np.empty(width + CHOICES + 1 + context, np.int32)
+    addresses = [array.ctypes.data for array in (logits, symbols, tables, paths, scratch)]
+    fields = np.array(HeadJob(*addresses, *logits.shape, context, vocabulary, width))
+    kernels(fields.ctypes.data, -1)
+    return paths
+
+
 def _aligned(size: int) -> tuple[np.ndarray, int]:
     """Bytes, and their address."""
     memory = np.empty(size + ALIGNMENT, np.uint8)
@@ -54,13 +81,21 @@ def _own_bytes(step: np.record) -> int:
 
 
 class Program:
-    """A `nat_ctc.runtime.cpu.Network` with a shortlist, which gives a batch that is alone so many `threads`."""
+    """A `nat_ctc.runtime.cpu.Network` with a shortlist, which gives a batch that is alone so many `threads`.
 
-    def __init__(self, kernels: Kernels, stored: bytes, vocabulary: int, threads: int) -> None:
+    Its matrices are in the `weights` file or, without one, among the `stored` constants.
+    """
+
+    def __init__(self, kernels: Kernels, stored: bytes, weights: bytes | None, vocabulary: int, threads: int) -> None:
         tensors = load(stored)
-        constants, steps = tensors["constants"], np.frombuffer(tensors["steps"], STEP).view(np.recarray)
-        if not are_sound(steps, constants.nbytes, vocabulary):
-            raise ValueError(f"The model's {PROGRAM} is damaged. Export the model again.")
+        constants, steps = tensors["constants"], tensors["steps"].copy().view(STEP).ravel().view(np.recarray)
+        try:
+            constants = constants if weights is None else with_matrices(steps, constants, weights, vocabulary)
+            is_sound = are_sound(steps, constants.nbytes, vocabulary)
+        except ValueError, OverflowError:
+            is_sound = False
+        if not is_sound:
+            raise ValueError("The model's steps for our CPU kernels are damaged. Export the model again.")
         self._run, self._threads = kernels, min(threads, _MOST_THREADS)
         self._steps, self._vocabulary, self._rate = steps, vocabulary, int(steps[-1].rate)
         self._constants, self._constants_at = _aligned(constants.nbytes)
@@ -75,7 +110,7 @@ class Program:
     def __call__(self, tokens: np.ndarray, symbols: np.ndarray, alone: bool) -> np.ndarray:
         (batch, length), wanted, threads = tokens.shape, symbols.shape[1], self._threads if alone else 1
         if wanted % PANEL:
-            symbols = np.pad(symbols, ((0, 0), (0, -wanted % PANEL)))
+            symbols = np.pad(symbols, ((0, 0), (0, -wanted % PANEL)), "edge")
         tokens, symbols = np.ascontiguousarray(tokens, np.int32), np.ascontiguousarray(symbols, np.int32)
         logits = np.empty((batch, length * self._rate, symbols.shape[1]), np.float32)
         slot_bytes = (batch * length + _SPARE_TOKENS) * self._token_bytes

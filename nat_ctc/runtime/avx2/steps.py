@@ -1,4 +1,4 @@
-"""A model as a table of steps. This is the layout of a stored file: a change to it needs a new file name."""
+"""A model as a table of steps. This is the layout of a stored file: what its values mean must not change."""
 
 from enum import IntEnum
 from typing import Any
@@ -26,6 +26,7 @@ class Kind(IntEnum):
     SCORE = 6  # the logits: the same, with the rows of `matrix` that each sentence lists
     LIST = 7  # for each row of bytes, those that are not 0, and their places
     SPARSE = 8  # as PRODUCT, from such lists and the strips of `matrix`
+    CONDITION = 9  # the softmax of the last SCORE, times the rows of a float32 `matrix` that each sentence lists
 
 
 # For each token, a step turns `rate` rows of `inputs` into as many rows of `outputs`.
@@ -66,6 +67,7 @@ def _is_sound(step: Any, size: int, vocabulary: int, last_rate: int) -> bool:
         Kind.LIST: (is_even and inputs % STRIP == 0 < inputs, 0, 0, 0),
         Kind.SPARSE: (inputs % STRIP == outputs % STRIP == 0 < inputs, inputs * outputs, outputs, outputs),
         Kind.SCORE: (rate == last_rate, vocabulary * inputs, vocabulary, vocabulary),
+        Kind.CONDITION: (rate == last_rate, 4 * vocabulary * outputs, 0, 0),
     }.get(step.kind, (False, 0, 0, 0))
     extents = zip(CONSTANTS, (matrix, 4 * scales, 4 * offsets, 8), strict=True)
     is_inside = all(step[field] <= size - extent for field, extent in extents)

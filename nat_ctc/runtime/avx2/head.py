@@ -1,0 +1,92 @@
+"""The kernel of greedy decoding with a label head. `nat_ctc.search.head` defines the result."""
+
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+from nat_ctc.jit.functions import inlined, largest, maximum, total
+from nat_ctc.jit.lanes import LANES, like, load, store
+from nat_ctc.runtime.avx2.intrinsics import any_lane, pointer
+from nat_ctc.runtime.avx2.operands import floats
+from nat_ctc.runtime.avx2.program import HeadJob
+from nat_ctc.search.head import CHOICES, MARGIN
+from nat_ctc.text.subwords import BLANK
+
+_JOB = np.dtype([(field, np.int64) for field in HeadJob._fields])
+
+
+@inlined
+def _candidates(logits: Any, symbols: Any, best: Any) -> tuple[int, float]:
+    """Fill `best` with the columns of the blank and the best labels. Returns their number, and the lowest logit."""
+    peaks = load(logits, 0)
+    for at in range(LANES, len(logits), LANES):
+        peaks = maximum(peaks, load(logits, at))
+    floor = bar = largest(peaks) - np.float32(MARGIN)
+    best[0], found = 0, 1
+    for start in range(0, len(logits), LANES):
+        if not any_lane(load(logits, start) >= bar):
+            continue
+        for column in range(max(start, 1), start + LANES):
+            is_full = found > CHOICES
+            if logits[column] < bar or symbols[column] == symbols[column - 1] or (is_full and logits[column] == bar):
+                continue
+            at, found = min(found, CHOICES), min(found + 1, CHOICES + 1)
+            while at > 1 and logits[column] > logits[best[at - 1]]:
+                best[at] = best[at - 1]
+                at -= 1
+            best[at] = column
+            bar = logits[best[CHOICES]] if found > CHOICES else bar
+    return found, floor
+
+
+@inlined
+def _fill_hidden(job: Any, tables: Any, history: Any, hidden: Any) -> None:
+    for d in range(0, job.width, LANES):
+        sums = like(0.0, hidden)
+        for age in range(job.context):
+            sums += load(tables, (age * job.vocabulary + history[age]) * job.width + d)
+        store(hidden, d, maximum(sums, like(0.0, hidden)))
+
+
+@inlined
+def _winner(job: Any, tables: Any, hidden: Any, logits: Any, symbols: Any, best: Any, first: int, end: int) -> int:
+    """The symbol that the head prefers, of the columns `best[first:end]`."""
+    winner, peak = 0, np.float32(-np.inf)
+    for rank in range(first, end):
+        row, sums = (job.context * job.vocabulary + symbols[best[rank]]) * job.width, like(0.0, hidden)
+        for d in range(0, job.width, LANES):
+            sums += load(tables, row + d) * load(hidden, d)
+        score = logits[best[rank]] + total(sums)
+        if score > peak:
+            winner, peak = best[rank], score
+    return symbols[winner]
+
+
+def decode(address: int) -> None:
+    """Do the `HeadJob` at `address`."""
+    job = carray(pointer(address), 1, _JOB)[0]
+    tables, hidden = floats(job.tables), floats(job.scratch)
+    best = carray(pointer(job.scratch + 4 * job.width), CHOICES + 1, np.int32)
+    history = carray(pointer(job.scratch + 4 * (job.width + CHOICES + 1)), job.context, np.int32)
+    paths = carray(pointer(job.paths), (job.batch, job.frames), np.int32)
+    for b in range(job.batch):
+        symbols = carray(pointer(job.symbols + 4 * b * job.listed), job.listed, np.int32)
+        for age in range(job.context):
+            history[age] = BLANK
+        is_stale, last = True, BLANK
+        for t in range(job.frames):
+            logits = carray(pointer(job.logits + 4 * (b * job.frames + t) * job.listed), job.listed, np.float32)
+            found, floor = _candidates(logits, symbols, best)
+            first = 1 if found > 1 and logits[0] < floor else 0
+            symbol = symbols[best[first]]
+            if found - first > 1:
+                if is_stale:
+                    _fill_hidden(job, tables, history, hidden)
+                    is_stale = False
+                symbol = _winner(job, tables, hidden, logits, symbols, best, first, found)
+            if symbol != BLANK and symbol != last:  # noqa: SIM109
+                for age in range(job.context - 1):
+                    history[age] = history[age + 1]
+                history[job.context - 1], is_stale = symbol, True
+            paths[b, t] = last = symbol

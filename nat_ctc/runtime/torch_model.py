@@ -1,0 +1,19 @@
+"""A model folder as a torch model again, for a GPU or for more training."""
+
+import torch
+
+from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
+from nat_ctc.runtime.stored import WEIGHTS, Stored
+from nat_ctc.runtime.weights import Weights
+
+
+def load_model(stored: Stored) -> CtcTranslator:
+    """In fp32, and in evaluation mode."""
+    if not stored.facts.get("is_stock", True):
+        raise ValueError(f"{stored.folder} has layers of its own, so it can only translate, and only on a CPU.")
+    config = stored.facts["config"] | {"intermediate_layers": tuple(stored.facts["config"]["intermediate_layers"])}
+    with torch.device("meta"):
+        model = CtcTranslator(TranslatorConfig(**config))
+    weights = Weights(stored.read(WEIGHTS))
+    model.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()}, assign=True)
+    return model.eval()
