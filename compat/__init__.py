@@ -67,6 +67,9 @@ def _warnings(execute: Execute, module: ModuleType) -> None:
         r"Future Hydra versions will no longer change working directory",
     ):
         warnings.filterwarnings("ignore", message, UserWarning)
+    if "fairseq_cli" in sys.modules:
+        # A closed pipe leaves semaphores to a tracker process, which removes them. It inherits this option.
+        sys.warnoptions.append("ignore:resource_tracker:UserWarning")
     execute(module)
 
 

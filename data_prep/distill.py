@@ -20,14 +20,16 @@ SHARD_LINES = 5000
 _BEYOND_REPAIR = "unknown pieces or spans not restored"
 
 
-def _translated(lines: Iterable[str], translate: Callable[[list[str]], list[str]], shards: Path) -> Iterator[Pair]:
+def translated(
+    lines: Iterable[str], translate: Callable[[list[str]], list[str]], shards: Path, size: int
+) -> Iterator[Pair]:
     """Each line with the teacher's raw translation.
 
     A shard is written whole and named by the hash of its sources, so whatever stopped a run, a
     later one can only find translations of the very lines that it wants.
     """
     stream = iter(lines)
-    while sources := list(islice(stream, SHARD_LINES)):
+    while sources := list(islice(stream, size)):
         shard = shards / hashlib.sha256("\n".join(sources).encode()).hexdigest()
         if not shard.exists():
             # Cleaning drops an empty or overlong line whatever its target, so it stands for its own.
@@ -38,7 +40,8 @@ def _translated(lines: Iterable[str], translate: Callable[[list[str]], list[str]
         yield from zip(sources, read_lines(shard), strict=True)
 
 
-def _repaired(pairs: Iterable[Pair], repair: Repair, dropped: dict[str, int]) -> Iterator[Pair]:
+def repaired(pairs: Iterable[Pair], repair: Repair, dropped: dict[str, int]) -> Iterator[Pair]:
+    """A teacher's raw pairs made whole. The others are counted in `dropped`."""
     dropped[_BEYOND_REPAIR] = 0
     for source, raw in pairs:
         if (target := repair(source, raw) if raw else raw) is None:
@@ -72,11 +75,12 @@ def distill(
         text = shutil.copytree(data / "text", folder / "text", ignore=shutil.ignore_patterns("train.*"))
         held_out = {line for path in text.glob(f"*.{languages[0]}") for line in read_lines(path)}
         pairs = track(
-            chain.from_iterable(_translated(read_lines(path), translate, shards) for path in files), total=total
+            chain.from_iterable(translated(read_lines(path), translate, shards, SHARD_LINES) for path in files),
+            total=total,
         )
         if can_write is not None:
             texts = [data / "text" / f"train.{languages[1]}", *real_text]
-            pairs = _repaired(pairs, Repair(can_write, lambda: chain.from_iterable(map(read_lines, texts))), dropped)
+            pairs = repaired(pairs, Repair(can_write, lambda: chain.from_iterable(map(read_lines, texts))), dropped)
         references = read_pairs(data / "text" / "train", languages) if with_references else ()
         sizes["train"] = write_pairs(text / "train", languages, clean(chain(references, pairs), held_out, dropped))
         if not sizes["train"]:

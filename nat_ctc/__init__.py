@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from nat_ctc.ctc.loss import ctc_loss, linear_ctc_loss
     from nat_ctc.runtime.translator import Translator
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "CTCLoss",
     "Translator",

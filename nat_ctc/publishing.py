@@ -106,6 +106,13 @@ def _check_replaceable(folder: Path, kind: str) -> None:
             raise ValueError(f"{folder / name} was edited, and would be lost. Move it, or choose another --out.")
 
 
+def check_folder(folder: Path, kind: str, inputs: Iterable[Path]) -> None:
+    """Refuse now what `new_folder` would refuse after long work."""
+    folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with _writing(folder.resolve(), inputs):
+        _check_replaceable(folder.resolve(), kind)
+
+
 @contextmanager
 def new_folder(folder: Path, kind: str, manifest: dict[str, Any], inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """An empty folder that becomes `folder`, with the `manifest` as it then stands, if the block succeeds.

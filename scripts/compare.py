@@ -16,8 +16,8 @@ from sacrebleu.significance import PairedTest
 from timing import print_row
 
 from nat_ctc.folders import MANIFEST, digest, read_manifest
-from nat_ctc.publishing import resumable_folder
 from nat_ctc.plugin.pretrained import load_hub
+from nat_ctc.publishing import resumable_folder
 from nat_ctc.recipes import commands, presets, quickstart
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import repeated_words, tokenizer_for

@@ -20,8 +20,8 @@ from sacrebleu.significance import PairedTest
 from timing import machine, print_row
 
 from nat_ctc.folders import ALIGNMENTS, MANIFEST, digest, read_manifest
-from nat_ctc.publishing import resumable_folder
 from nat_ctc.plugin.pretrained import LineTranslator, load_hub
+from nat_ctc.publishing import resumable_folder
 from nat_ctc.recipes import commands, presets, quickstart
 from nat_ctc.recipes.tuning import tune_fusion
 from nat_ctc.text.scores import repeated_words, tokenizer_for

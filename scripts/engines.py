@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from nat_ctc.machine import cores
 from nat_ctc.text.lines import read_lines
 
 Translate = Callable[[list[str]], list[str]]
+T5_PROMPT = "translate English to German: "
 
 
-def ours(model: str, beam: int, device: str, onnx: bool = False) -> Translate:
+def ours(model: str, beam: int, device: str, onnx: bool = False, head: bool = True) -> Translate:
     from nat_ctc import Translator
 
     if onnx:
@@ -23,33 +25,49 @@ def ours(model: str, beam: int, device: str, onnx: bool = False) -> Translate:
 
         loading.is_fastest = lambda: False
 
-    return Translator(model, beam=beam, device=device).translate
+    return Translator(model, beam=beam, device=device, head=head).translate
 
 
-def ctranslate2(model: str, beam: int, device: str, precision: str, batch: int, threads: int, prompt: str) -> Translate:
-    """`model` has the SentencePiece model beside the weights. A `prompt` marks it as T5."""
-    sys.modules["torch"] = sys.modules["transformers"] = None  # its converters would import them, and count as memory
+def _open(model: str, device: str, precision: str, threads: int) -> tuple[Any, Any]:
+    """A model in CTranslate2, and the SentencePiece model beside its weights."""
+    sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # its converters would import them
     import ctranslate2
     import sentencepiece
 
     workers = cores() // threads if device == "cpu" else 1
     engine = ctranslate2.Translator(model, device, compute_type=precision, inter_threads=workers, intra_threads=threads)
-    pieces, end = sentencepiece.SentencePieceProcessor(f"{model}/subwords.model"), ["</s>"] * bool(prompt)
+    return engine, sentencepiece.SentencePieceProcessor(f"{model}/subwords.model")
+
+
+def t5(model: str, beam: int, device: str, precision: str, batch: int, threads: int) -> Translate:
+    """In batches of so many tokens."""
+    engine, pieces = _open(model, device, precision, threads)
 
     def translate(lines: list[str]) -> list[str]:
-        sources = [pieces.encode(prompt + line, out_type=str) + end for line in lines]
+        sources = [[*pieces.encode(T5_PROMPT + line, out_type=str), "</s>"] for line in lines]
         found = engine.translate_batch(sources, beam_size=beam, max_batch_size=batch, batch_type="tokens")
         return [pieces.decode(result.hypotheses[0]) for result in found]
 
     return translate
 
 
-def fairseq(model: str, beam: int, device: str, data: str, batch: int) -> Translate:
-    """The autoregressive decoder for a GPU on which CTranslate2 does not run."""
-    from nat_ctc.plugin.pretrained import load_hub
+def firefox(model: str, beam: int, device: str, precision: str, batch: int, threads: int) -> Translate:
+    """An untrained model that must write as many pieces as it reads, in batches of so many sentences."""
+    engine, pieces = _open(model, device, precision, threads)
 
-    hub = load_hub([Path(model)], Path(data), max_tokens=batch, batch_size=None).to(device)
-    return lambda lines: (hub.half() if device != "cpu" else hub).translate(lines, beam)
+    def translate(lines: list[str]) -> list[str]:
+        sources, found = [pieces.encode(line, out_type=str) for line in lines], [""] * len(lines)
+        pending = []
+        for indices in batched(sorted(range(len(lines)), key=lambda at: len(sources[at])), batch, strict=False):
+            length = max(round(statistics.fmean(len(sources[at]) for at in indices)), 1)
+            options = {"min_decoding_length": length, "max_decoding_length": length, "asynchronous": len(lines) > 1}
+            results = engine.translate_batch([sources[at] for at in indices], beam_size=beam, **options)
+            pending += zip(indices, results, strict=True)
+        for at, result in pending:
+            found[at] = pieces.decode((result.result() if len(lines) > 1 else result).hypotheses[0])
+        return found
+
+    return translate
 
 
 def measure(engine: str, text: str, seconds: float, alone: bool, **options: Any) -> dict[str, Any]:

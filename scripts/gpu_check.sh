@@ -64,9 +64,9 @@ for dtype in float32 bfloat16; do
 done
 step quickstart 900 gpu nat-ctc quickstart --out "$run/quickstart"
 step recipe 1800 quickstart nat-ctc recipe "$run/quickstart/corpus" --out "$run/recipe" --scale 0.05
-step runtime-speed 1200 recipe python scripts/benchmark_runtime.py trained "$run/recipe/model.pt" \
-    --data "$run/recipe/data" --device cuda --fairseq --peer "$run/recipe/teacher/checkpoint_best.pt" \
-    --peer-data "$run/recipe/teacher-data" --out "$run/runtime"
+step export 300 recipe nat-ctc export "$run/recipe/model.pt" --out "$run/model"
+step runtime-speed 900 export nat-ctc compare "$run/recipe/teacher/checkpoint_best.pt" "$run/model" \
+    --data "$run/recipe/data" --device cuda
 
 echo "$table" | tee "$out/summary.md"
 exit $status

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from nat_ctc.cli.options import PATH, Arpa, ArpaWeight, DataArgument, LengthBonus, Mono, Precision
+from nat_ctc.cli.options import Arpa, ArpaWeight, DataArgument, LengthBonus, Mono, Precision, Prefix, RealText
 from nat_ctc.cli.prepare import print_facts
 
 
@@ -23,11 +23,8 @@ def distill(
         Path | None, Option(help="The data folder of a teacher from 0.5 or earlier. Default: DATA.")
     ] = None,
     precision: Annotated[Precision, Option(help="int8 is faster, most of all for a large teacher.")] = Precision.fp32,
-    real_text: Annotated[
-        list[Path] | None,
-        Option(metavar=PATH, help="Target-language text, to restore letters that the teacher lacks. May be repeated."),
-    ] = None,
-    prefix: Annotated[str | None, Option(help="A Hugging Face teacher's prompt. Default: its own.")] = None,
+    real_text: RealText = None,
+    prefix: Prefix = None,
     shards: Annotated[Path | None, Option(help="Where finished translations are kept. Default: OUT.shards.")] = None,
     drafts: Annotated[
         Path | None, Option(help="An exported student, to translate with --arpa. A teacher chooses among its drafts.")
@@ -40,7 +37,7 @@ def distill(
     from nat_ctc.folders import MANIFEST, digest, read_manifest
     from nat_ctc.progress import track
     from nat_ctc.publishing import resumable_folder
-    from nat_ctc.teachers import checkpoints_of, load_teacher
+    from nat_ctc.teachers import files_of_teacher, load_teacher
     from nat_ctc_data_prep.distill import distill
 
     manifest = read_manifest(data, "data")
@@ -55,7 +52,7 @@ def distill(
     elif (drafts, arpa, arpa_weight, length_bonus) != (None, None, None, None):
         raise ValueError("--drafts and --arpa go together. Give both, or leave out all of their options.")
     loaded = load_teacher(teacher, teacher_data or data, languages, beam, prefix, student, precision == Precision.int8)
-    weights = teacher and (checkpoints_of(teacher) or sorted(filter(Path.is_file, Path(teacher).glob("*"))))
+    weights = teacher and files_of_teacher(teacher)
     settings = {
         "teacher": digest(weights) if weights else teacher,
         "beam": beam,

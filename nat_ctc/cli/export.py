@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nat_ctc.cli.options import Precision
+from nat_ctc.cli.options import Precision, UserDir
 
 
 def export(
@@ -20,6 +20,7 @@ def export(
     shortlist: Annotated[
         bool | None, Option(help="On a CPU, score only the subwords that a sentence calls for. Default: with --data.")
     ] = None,
+    user_dir: UserDir = None,
 ) -> None:
     """Write a self-contained model folder for nat-ctc translate and Translator."""
     if data is None and (precision == Precision.int8 or shortlist):

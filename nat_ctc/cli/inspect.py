@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nat_ctc.cli.options import Data
+from nat_ctc.cli.options import Data, UserDir
 
 
 def inspect(
@@ -14,6 +14,7 @@ def inspect(
     data: Data = None,
     out: Annotated[Path, Option(help="The picture to write: .png, .svg or .pdf.")] = Path("inspect.png"),
     reference: Annotated[str | None, Option(help="Align this translation in place of the model's own.")] = None,
+    user_dir: UserDir = None,
 ) -> None:
     """Draw a sentence's frame posteriors, its alignment lattice and each layer's guess."""
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):

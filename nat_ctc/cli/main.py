@@ -11,8 +11,10 @@ from nat_ctc import __version__
 from nat_ctc.cli import (
     align,
     average,
+    compare,
     distill,
     export,
+    finetune,
     inspect,
     lm,
     prepare,
@@ -38,6 +40,7 @@ app = typer.Typer(
 for command in (
     translate.translate,
     serve.serve,
+    finetune.finetune,
     quickstart.quickstart,
     recipe.recipe,
     prepare.prepare,
@@ -48,6 +51,7 @@ for command in (
     tune.tune,
     export.export,
     score.score,
+    compare.compare,
     inspect.inspect,
     user_dir.user_dir,
 ):

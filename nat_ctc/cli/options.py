@@ -6,6 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+
+def _import_variants(folder: Path | None) -> Path | None:
+    """As fairseq does, so that what the folder registers can be loaded."""
+    if folder is not None:
+        from argparse import Namespace
+
+        from fairseq.utils import import_user_module
+
+        import_user_module(Namespace(user_dir=str(folder)))
+    return folder
+
+
 PATH = "<path>"  # for an option that may be repeated, where typer would show its Python type
 CORPUS_HELP = "multi30k, which is downloaded, or a folder with train, valid and test files for each language."
 Source = Annotated[
@@ -17,11 +29,19 @@ Data = Annotated[Path | None, Option(help="The data folder of the training, for 
 Mono = Annotated[
     list[Path] | None, Option(metavar=PATH, help="Further source-language text for the teacher. May be repeated.")
 ]
-Model = Annotated[Path | None, Option(help="A folder from nat-ctc export. Default: the English-German demo.")]
+RealText = Annotated[
+    list[Path] | None,
+    Option(metavar=PATH, help="Target-language text, to restore letters that the teacher lacks. May be repeated."),
+]
+Prefix = Annotated[str | None, Option(help="A Hugging Face teacher's prompt. Default: its own.")]
+Model = Annotated[Path | None, Option(help="A folder from nat-ctc export. Default: the bundled English-German one.")]
 Arpa = Annotated[Path | None, Option(help="An n-gram model over the translator's subwords.")]
 ArpaWeight = Annotated[float | None, Option(help="Its weight. nat-ctc tune finds the best.")]
 LengthBonus = Annotated[float | None, Option(help="Nats for each token, in a search with a language model or a graph.")]
 DataArgument = Annotated[Path, Argument(help="A data folder from nat-ctc prepare.")]
+UserDir = Annotated[
+    Path | None, Option(exists=True, callback=_import_variants, help="The --user-dir of your own model or criterion.")
+]
 
 
 class Precision(StrEnum):

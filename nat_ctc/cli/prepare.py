@@ -38,7 +38,7 @@ def prepare(
 
     if subwords_from and vocab_size:
         raise ValueError("--subwords-from fixes the vocabulary. Leave --vocab-size out.")
-    subwords = subwords_from and _subwords(subwords_from)
+    subwords = _subwords(subwords_from) if subwords_from else None
     print_facts(prepare(out, (source, target), train, valid or (), test or (), vocab_size, detokenise, subwords))
 
 

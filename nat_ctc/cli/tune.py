@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nat_ctc.cli.options import Arpa
+from nat_ctc.cli.options import Arpa, UserDir
 
 
 def tune(
@@ -15,6 +15,7 @@ def tune(
     out: Annotated[Path | None, Option(help="The checkpoint to write, with the best blank penalty.")] = None,
     arpa: Arpa = None,
     beam: Annotated[int | None, Option(min=1, help="The beam you will use. Default: 1, or 8 with --arpa.")] = None,
+    user_dir: UserDir = None,
 ) -> None:
     """Choose on the validation set the blank penalty or, with --arpa, a language model's flags."""
     from nat_ctc.progress import console

@@ -12,7 +12,7 @@ import torch
 from nat_ctc.exporting.graph import to_onnx
 from nat_ctc.exporting.program import to_program
 from nat_ctc.exporting.quantising import calibrate
-from nat_ctc.exporting.shortlist import rank_symbols, shorten
+from nat_ctc.exporting.shortlist import extend, rank_symbols, shorten
 from nat_ctc.exporting.verifying import sample_sentences, verify
 from nat_ctc.exporting.weights import weight_file
 from nat_ctc.folders import checksum, read_manifest
@@ -44,9 +44,12 @@ def _sources(segmenter: Segmenter, data: Path, split: str, language: str, most: 
     return [[BLANK, *segment.ids, EOS] for line in split_lines for segment in line if segment.ids]
 
 
-def _learn_shortlist(model: CtcTranslator, segmenter: Segmenter, data: Path, languages: tuple[str, str]) -> Shortlist:
+def _learn_shortlist(model: CtcTranslator, segmenter: Segmenter, data: Path, earlier: Shortlist | None) -> Shortlist:
+    languages = segmenter.languages
     read, written = (segmenter.subwords.encode(_sample(data, "train", language, _TRAINING)) for language in languages)
     ranked = rank_symbols(read, written, model.config.symbols)
+    if earlier is not None:
+        ranked = extend(earlier, ranked)
     sources, decoder = _sources(segmenter, data, "valid", languages[0], _VALIDATION), Decoder(models=[model])
     sources.sort(key=len)
     found = []
@@ -55,7 +58,7 @@ def _learn_shortlist(model: CtcTranslator, segmenter: Segmenter, data: Path, lan
             found += [
                 best.tokens for best, *_ in decoder(tokens, torch.full((len(tokens),), length), [None] * len(tokens))
             ]
-    return shorten(ranked, sources, found)
+    return shorten(ranked, sources, found, earlier)
 
 
 def _is_stock(model: CtcTranslator) -> bool:
@@ -73,9 +76,13 @@ def export(
     *,
     int8: bool = True,
     shortlist: bool = True,
+    earlier: Shortlist | None = None,
     inputs: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    """Write `out` and return its manifest. int8 and the shortlist need the text of a `data` folder."""
+    """Write `out` and return its manifest. int8 and the shortlist need the text of a `data` folder.
+
+    A fine-tuned model keeps all of its `earlier` shortlist.
+    """
     languages = segmenter.languages
     model = model.eval().float()
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
@@ -101,7 +108,7 @@ def export(
         if int8 and shortlist and (program := to_program(model, ranges)):
             files[stored.PROGRAM] = safetensors.numpy.save(program)
         if data and shortlist:
-            learnt = _learn_shortlist(model, segmenter, data, languages)
+            learnt = _learn_shortlist(model, segmenter, data, earlier)
             files[stored.SHORTLIST] = safetensors.numpy.save(learnt._asdict())
             facts["shortlist"] = learnt.likely.shape[1]
         sentences = _sources(segmenter, data, "valid", languages[0], _VERIFIED) if data else sample_sentences(segmenter)

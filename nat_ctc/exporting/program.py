@@ -147,7 +147,7 @@ def to_program(model: CtcTranslator, ranges: Ranges) -> dict[str, np.ndarray] | 
                 constants += data + bytes(-len(data) % ALIGNMENT)
             step[field] = starts[data]
     table = np.array([[step.get(field, 0) for field in STEP.names or ()] for step in steps], np.int64)
-    tensors = {"steps": table, "constants": np.frombuffer(constants, np.uint8)}
+    tensors: dict[str, np.ndarray] = {"steps": table, "constants": np.frombuffer(constants, np.uint8)}
     loaded, symbols = table.copy().view(STEP).ravel().view(np.recarray), model.config.symbols
     size = with_matrices(loaded, tensors["constants"], weights.content, symbols).nbytes
     return tensors if are_sound(loaded, size, symbols) else None

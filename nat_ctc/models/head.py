@@ -4,7 +4,6 @@ It is a stateless predictor (Ghodsi et al., 2020) whose logits add to the frame'
 decoding needs no matrix product: see `nat_ctc.search.head`.
 """
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 

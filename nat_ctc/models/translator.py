@@ -16,6 +16,7 @@ SIZES: dict[str, dict[str, Any]] = {
     "iwslt": {"width": 256, "inner": 1024, "heads": 4, "encoder_layers": 6, "decoder_layers": 4, "dropout": 0.2},
     "base": {"width": 512, "inner": 2048, "heads": 8, "encoder_layers": 9, "decoder_layers": 3, "dropout": 0.1},
 }
+SMALL = {"width": 192, "inner": 576, "heads": 4, "encoder_layers": 7, "decoder_layers": 1, "dropout": 0.0}
 
 
 @dataclass(frozen=True, kw_only=True)

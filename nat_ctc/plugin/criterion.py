@@ -32,6 +32,11 @@ def _sums(logging_outputs: list[dict[str, Any]], *names: str) -> dict[str, float
     return dict(zip(names, stacked.tolist(), strict=True))
 
 
+def _log_source_tokens(count: float) -> None:
+    """Beside fairseq's `wpb` and `bsz`, a batch's target tokens and sentences."""
+    metrics.log_scalar("source_wpb", count, priority=179, round=1)
+
+
 @dataclass
 class TokenCriterionConfig(FairseqDataclass):
     sentence_avg: bool = II("optimization.sentence_avg")
@@ -42,6 +47,7 @@ class TokenCriterion(FairseqCriterion):
 
     def __init__(self, cfg: TokenCriterionConfig, task: Any) -> None:
         super().__init__(task)
+        self.cfg: Any = cfg
         self.unit, self.update = "nsentences" if cfg.sentence_avg else "ntokens", 0
 
     def step(self, model: Any, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
@@ -50,13 +56,16 @@ class TokenCriterion(FairseqCriterion):
 
     def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
         self.update = sample.get("update", 0)
-        loss, sums = model(self.step, batch_of(sample))
+        loss, sums = model(self.step, batch := batch_of(sample))
+        sums["source_tokens"] = (batch.source_lengths - 1).sum().float()  # with </s>, as fairseq counts targets
         return loss, sample[self.unit], sums | {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
         tokens = sum(log.get("ntokens", 0) for log in logging_outputs)
-        for name, total in _sums(logging_outputs, *(name for name in logging_outputs[0] if "loss" in name)).items():
+        sums = _sums(logging_outputs, "source_tokens", *(name for name in logging_outputs[0] if "loss" in name))
+        _log_source_tokens(sums.pop("source_tokens"))
+        for name, total in sums.items():
             metrics.log_scalar(name, total / (tokens * math.log(2)), tokens, round=3)
 
     @staticmethod
@@ -104,12 +113,14 @@ class NatCtcCriterion(TokenCriterion):
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        sums = _sums(
-            logging_outputs, "loss", "entropy", "blank_frames", "unaligned", "aligned_tokens", "aligned_frames"
-        )
+        counts = "source_tokens", "entropy", "blank_frames", "unaligned", "aligned_tokens", "aligned_frames"
+        losses = [name for name in logging_outputs[0] if "loss" in name]
+        sums = _sums(logging_outputs, *counts, *losses)
+        _log_source_tokens(sums["source_tokens"])
         tokens, frames = sums["aligned_tokens"], sums["aligned_frames"]
         bits = (tokens + 1e-9) * math.log(2)
-        metrics.log_scalar("loss", sums["loss"] / bits, tokens, round=3)
+        for name in losses:
+            metrics.log_scalar(name, sums[name] / bits, tokens, round=3)
         metrics.log_scalar("path_entropy", sums["entropy"] / bits, tokens, round=3)
         metrics.log_scalar("blank_share", sums["blank_frames"] / (frames + 1e-9), frames, round=3)
         metrics.log_scalar("_unaligned", sums["unaligned"])

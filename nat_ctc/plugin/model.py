@@ -4,10 +4,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.models import BaseFairseqModel, register_model, register_model_architecture
 from torch import Tensor
 
-from nat_ctc.models.translator import SIZES, CtcTranslator, TranslatorConfig
+from nat_ctc.models.translator import SIZES, SMALL, CtcTranslator, TranslatorConfig
 from nat_ctc.search.decoder import Decoder
 from nat_ctc.search.ranking import Search
 from nat_ctc.training.objective import Batch
@@ -73,7 +74,8 @@ class NatCtcModel(BaseFairseqModel):
         name = getattr(args, "arch", None) or args._name
         if not hasattr(task, "fit_upsampling"):
             raise ValueError(f"A {name} model needs its own task. Add --task nat_translation.")
-        if getattr(args, "criterion", cls.criteria[0]) not in cls.criteria:
+        criterion = CRITERION_REGISTRY.get(getattr(args, "criterion", cls.criteria[0]), object)
+        if not issubclass(criterion, tuple(CRITERION_REGISTRY[each] for each in cls.criteria)):
             raise ValueError(f"A {name} model trains with --criterion {' or '.join(cls.criteria)}.")
         return cls(cls.build_translator(args, task))
 
@@ -98,6 +100,11 @@ class NatCtcModel(BaseFairseqModel):
     @property
     def cost(self) -> Cost:
         return Cost(self.frame_cost)
+
+    def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        """A model without a label head can be fine-tuned into one with it, since a new head changes nothing."""
+        head = {name: value for name, value in self.state_dict().items() if ".label_head." in name}
+        return super().load_state_dict(head | state_dict, *args, **kwargs)
 
     def decoder_for(self, translators: list[Any], search: Search, temperature: float) -> Any:
         """What decodes an ensemble of this model's kind."""
@@ -151,3 +158,4 @@ def register_sizes(kind: str, sizes: dict[str, dict[str, Any]], **defaults: Any)
 
 
 register_sizes("nat_ctc", SIZES)
+register_sizes("nat_ctc", {"small": SMALL}, label_context=2)

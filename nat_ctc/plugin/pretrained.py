@@ -10,11 +10,12 @@ import torch
 from fairseq.checkpoint_utils import load_model_ensemble_and_task
 from fairseq.dataclass.configs import GenerationConfig
 from fairseq.hub_utils import GeneratorHubInterface
+from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY
 from fairseq.utils import apply_to_sample
 
 from nat_ctc.folders import read_manifest
 from nat_ctc.models.translator import CtcTranslator
-from nat_ctc.plugin.checkpoints import read_checkpoint
+from nat_ctc.plugin.checkpoints import model_flags, read_checkpoint
 from nat_ctc.plugin.model import NatCtcModel
 from nat_ctc.publishing import new_folder
 from nat_ctc.text.subwords import EOS, Subwords
@@ -24,6 +25,8 @@ def _state(path: Path) -> dict[str, Any]:
     state = read_checkpoint(path)
     if (state.get("cfg") or {}).get("task", {}).get("_name") != "nat_translation":
         raise ValueError(f"{path} was not trained with --task nat_translation.")
+    if (name := model_flags(state).get("_name")) not in {None, *ARCH_MODEL_REGISTRY, *MODEL_REGISTRY}:
+        raise ValueError(f"{path} is a {name} model, which is not one of ours. Give its folder as --user-dir.")
     return state
 
 
@@ -71,8 +74,10 @@ def load_ctc(path: Path, data: Path | None, command: str) -> tuple[CtcTranslator
 class LineTranslator:
     """`hub.translate` with one generator for all calls, which keeps its language model and its teacher loaded."""
 
-    def __init__(self, hub: GeneratorHubInterface, subwords: Subwords, **generation: Any) -> None:
-        self.hub, self.subwords = hub.to("cuda" if torch.cuda.is_available() else "cpu"), subwords
+    def __init__(
+        self, hub: GeneratorHubInterface, subwords: Subwords, device: str | None = None, **generation: Any
+    ) -> None:
+        self.hub, self.subwords = hub.to(device or ("cuda" if torch.cuda.is_available() else "cpu")), subwords
         self.generator = hub.task.build_generator(hub.models, GenerationConfig(**generation))
 
     def __call__(self, lines: list[str]) -> list[str]:

@@ -9,7 +9,5 @@ def end_quietly() -> None:
     """A program that imports the plugin keeps its own handlers, and a background job keeps ignoring SIGINT."""
     if Path(sys.argv[0]).name.startswith("fairseq-"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        # SIGPIPE leaves the semaphores to multiprocessing's tracker, which removes them. It inherits this option.
-        sys.warnoptions.append("ignore:resource_tracker:UserWarning")
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))

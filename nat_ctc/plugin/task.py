@@ -198,7 +198,7 @@ class NatTranslationTask(TranslationTask):
             batches = Batches(
                 dataset,
                 self._cost and Cost(*(part * self._objective.views for part in self._cost)),
-                segmenter and Augmentation.of(dataset, segmenter, self.cfg.glossary_rate),
+                Augmentation.of(dataset, segmenter, self.cfg.glossary_rate) if segmenter else None,
                 load_origins(self.cfg, str(split), dataset) if needs_origins else None,
                 is_bounded=self._has_criterion or self.segmenter is None,
             )

@@ -69,36 +69,42 @@ def _task(data: Path) -> list[Word]:
     return [data, "--user-dir", user_dir(), "--task", "nat_translation"]
 
 
-def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Path:
-    """Train or resume in `folder`, with a linear decay over `updates`. Returns the best checkpoint by BLEU."""
-    model = folder / "checkpoint_best.pt"
-    if (finished := folder / "finished").exists():
-        return model
+def training_log(data: Path, folder: Path, flags: str, *more: Word) -> Iterator[dict[str, str]]:
+    """Train or resume in `folder`, and give what is logged of the updates. Validations and warnings are shown."""
     folder.mkdir(exist_ok=True)
-    interval = max(updates // 4, 1)
-    common = f"""
-        --optimizer nat_muon --clip-norm 1 --lr-scheduler polynomial_decay
-        --warmup-updates {min(updates // 20, 100)} --max-update {updates} --total-num-update {updates}
-        --best-checkpoint-metric bleu --maximize-best-checkpoint-metric --validate-interval 1000
-        --save-interval-updates {min(interval, 2000)} --keep-interval-updates 1 --no-epoch-checkpoints
-        --distributed-world-size 1 --num-workers 0 --log-format json --log-interval {min(interval, 20)}
+    common = """
+        --optimizer nat_muon --clip-norm 1 --no-epoch-checkpoints --keep-interval-updates 1 --validate-interval 1000
+        --distributed-world-size 1 --num-workers 0 --log-format json
     """
     places = "--save-dir", folder, "--tensorboard-logdir", folder / "tensorboard"
-    with progress(updates, "updates") as update:
-        for line in run(
-            "fairseq-train", *_task(data), *flags.split(), *common.split(), *more, *places, log=folder / "log"
-        ):
-            if found := re.search(r"\| (train_inner|valid) \| (\{.*)", line):
-                stats = {key.removeprefix("valid_"): value for key, value in json.loads(found[2]).items()}
-                done = int(stats["num_updates"])
-                if found[1] == "valid":
-                    console.print(f"update {done}: validation loss {stats['loss']}, {_logged_scores(stats)}")
-                else:
-                    update(min(done, updates), f", loss {stats['loss']}")
-            elif "| WARNING | nat_ctc" in line:
-                console.print(line.rpartition("| ")[2])
-    finished.touch()
-    return model
+    for line in run("fairseq-train", *_task(data), *flags.split(), *common.split(), *more, *places, log=folder / "log"):
+        if found := re.search(r"\| (train_inner|valid) \| (\{.*)", line):
+            stats = {key.removeprefix("valid_"): value for key, value in json.loads(found[2]).items()}
+            if found[1] == "valid":
+                console.print(
+                    f"update {stats['num_updates']}: validation loss {stats['loss']}, {_logged_scores(stats)}"
+                )
+            else:
+                yield stats
+        elif "| WARNING | nat_ctc" in line:
+            console.print(line.rpartition("| ")[2])
+
+
+def train(data: Path, folder: Path, flags: str, updates: int, *more: Word) -> Path:
+    """Train or resume in `folder`, with a linear decay over `updates`. Returns the best checkpoint by BLEU."""
+    if not (finished := folder / "finished").exists():
+        interval = max(updates // 4, 1)
+        schedule = f"""
+            --lr-scheduler polynomial_decay
+            --warmup-updates {min(updates // 20, 100)} --max-update {updates} --total-num-update {updates}
+            --best-checkpoint-metric bleu --maximize-best-checkpoint-metric
+            --save-interval-updates {min(interval, 2000)} --log-interval {min(interval, 20)}
+        """
+        with progress(updates, "updates") as update:
+            for stats in training_log(data, folder, f"{flags} {schedule}", *more):
+                update(min(int(stats["num_updates"]), updates), f", loss {stats['loss']}")
+        finished.touch()
+    return folder / "checkpoint_best.pt"
 
 
 def _logged_scores(stats: dict[str, str]) -> Scores:
@@ -107,7 +113,7 @@ def _logged_scores(stats: dict[str, str]) -> Scores:
 
 def validation_scores(checkpoint: Path) -> Scores:
     """Those of a checkpoint from `train`, as its log has them."""
-    lines = re.findall(r"\| valid \| (\{.*)", checkpoint.with_name("log").read_text(errors="replace"))
+    lines = re.findall(r'\{.*"valid_bleu".*', checkpoint.with_name("log").read_text(errors="replace"))
     return max(_logged_scores(json.loads(line.replace('"valid_', '"'))) for line in lines)
 
 
@@ -120,6 +126,15 @@ def tune(data: Path, checkpoint: Path, log: Path, *flags: Word) -> tuple[Scores,
     return Scores(*map(float, scores)), found.split()
 
 
+def tuned(data: Path, checkpoint: Path) -> tuple[Scores, Path]:
+    """A copy beside the checkpoint, with the blank penalty that suits it; and its validation scores."""
+    copy, log = checkpoint.with_name("tuned.pt"), checkpoint.with_name("tune.log")
+    if not (copy.exists() and log.exists() and b"The best has" in log.read_bytes()):
+        copy.unlink(missing_ok=True)
+        log.unlink(missing_ok=True)
+    return tune(data, checkpoint, log, "--out", copy)[0], copy
+
+
 def keep_best(data: Path, stages: list[Path], model: Path) -> None:
     """Write `model`, unless it is there: a stage's checkpoint, with the blank penalty that suits it.
 
@@ -129,13 +144,9 @@ def keep_best(data: Path, stages: list[Path], model: Path) -> None:
         return
     best: tuple[Scores, Path] | None = None
     for checkpoint in stages:
-        tuned, log = checkpoint.with_name("tuned.pt"), checkpoint.with_name("tune.log")
-        if not (tuned.exists() and log.exists() and b"The best has" in log.read_bytes()):
-            tuned.unlink(missing_ok=True)
-            log.unlink(missing_ok=True)
-        scores, _ = tune(data, checkpoint, log, "--out", tuned)
+        scores, copy = tuned(data, checkpoint)
         if best is None or scores.improves_on(best[0]):
-            best = scores, tuned
+            best = scores, copy
         else:
             console.print(f"{checkpoint.parent} is not kept: it has {scores}, after {best[0]}.")
     assert best is not None

@@ -4,6 +4,11 @@ from typing import NamedTuple
 
 NGRAM_MATCHING = "--ngram-weight 1 --glancing 0 --blank-penalty 0"
 DEEP_ENCODER = "--encoder-layers 6 --decoder-layers 0"
+STUDENT = """
+    --arch nat_ctc_small --criterion nat_ctc --lr 0.005 --max-tokens 4800 --glancing 0
+    --sampled-labels 800 --glossary-rate 0.15
+"""
+STUDENT_VOCABULARY = 8000
 
 
 class Stage(NamedTuple):

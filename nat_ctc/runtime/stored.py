@@ -5,6 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from nat_ctc.folders import MANIFEST, checksum, read_manifest
+from nat_ctc.text.glossary import Glossary
+from nat_ctc.text.segments import Segmenter
+from nat_ctc.text.subwords import FILE_NAME, Subwords
 
 KIND = "model"
 GRAPH, WEIGHTS, SHORTLIST = "model.onnx", "weights.safetensors", "shortlist.safetensors"
@@ -31,6 +34,12 @@ class Stored:
         if not path.is_file() or checksum(data := path.read_bytes()) != self.facts["checksums"][name]:
             raise ValueError(f"{path} is missing or damaged. Restore it, or export the model again.")
         return data
+
+    def segmenter(self, glossary: Glossary | None = None) -> Segmenter:
+        """The model's text pipeline."""
+        facts, subwords = self.facts, Subwords(self.read(FILE_NAME))
+        languages = facts["source"], facts["target"]
+        return Segmenter(subwords, languages, facts["placeholders"], facts.get("hints", False), glossary)
 
 
 def facts_checksum(facts: dict[str, Any]) -> str:

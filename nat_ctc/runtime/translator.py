@@ -24,8 +24,8 @@ from nat_ctc.text.glossary import Glossary
 from nat_ctc.text.lines import check_length
 from nat_ctc.text.markup import Marked, unparse
 from nat_ctc.text.restoring import is_wordless
-from nat_ctc.text.segments import Segment, Segmenter
-from nat_ctc.text.subwords import BLANK, EOS, FILE_NAME, Subwords
+from nat_ctc.text.segments import Segment
+from nat_ctc.text.subwords import BLANK, EOS
 from nat_ctc.text.translations import Joined, Translation, is_plain, join, word_links
 
 type PathLike = str | os.PathLike[str]
@@ -47,7 +47,7 @@ class Candidate(NamedTuple):
 
 
 class Translator:
-    """An exported model; without a `folder`, the bundled English-German demo. Threads may share one.
+    """An exported model; without a `folder`, the bundled English-German one. Threads may share one.
 
     `device` is "cpu", "cuda" or "cuda:N". `threads` defaults to all cores. `arpa` is an n-gram model, and
     `graph` an OpenFst file or a word list; docs/language-models.md has those four options. `glossary` is a CSV
@@ -75,15 +75,9 @@ class Translator:
         self._stored = stored = Stored(DEMO if folder is None else Path(folder).absolute())
         self.source_language: str = stored.facts["source"]
         self.target_language: str = stored.facts["target"]
-        languages, self._subwords = (self.source_language, self.target_language), Subwords(stored.read(FILE_NAME))
-        terms = None if glossary is None else _terms(glossary, languages)
-        self._segmenter = Segmenter(
-            self._subwords,
-            languages,
-            stored.facts["placeholders"],
-            stored.facts.get("hints", False),
-            Glossary(terms, self.source_language) if terms else None,
-        )
+        terms = None if glossary is None else _terms(glossary, (self.source_language, self.target_language))
+        self._segmenter = stored.segmenter(Glossary(terms, self.source_language) if terms else None)
+        self._subwords = self._segmenter.subwords
         self._beam, self._config, self._fusion = beam, stored.facts["config"], None
         if (arpa, arpa_weight, length_bonus, graph) != (None, None, None, None):
             from nat_ctc.search.fusion import load_fusion
@@ -93,7 +87,7 @@ class Translator:
         self._engine = _engine(stored, device, threads or cores(), self._head)
         self._workers = Workers(self._engine.workers, self._engine.batch_tokens)
         arpa, graph = (path and Path(path).absolute() for path in (arpa, graph))
-        options = {"device": device, "threads": threads, "beam": beam, "arpa": arpa, "graph": graph}
+        options: dict[str, Any] = {"device": device, "threads": threads, "beam": beam, "arpa": arpa, "graph": graph}
         options |= {"arpa_weight": arpa_weight, "length_bonus": length_bonus, "head": head}
         self._reopening = stored.folder, tuple(options.items()), terms, os.urandom(8)
 
@@ -126,7 +120,9 @@ class Translator:
     def _join(self, segments: list[Segment], found: list, **options: Any) -> list[Joined]:
         return join(self._segmenter, segments, found, lambda: self._vectors, **options)
 
-    def _run(self, lines: list[Line], run: Callable[[np.ndarray], Sequence]) -> Iterable[tuple[list[Segment], list]]:
+    def _run(
+        self, lines: Sequence[Line], run: Callable[[np.ndarray], Sequence]
+    ) -> Iterable[tuple[list[Segment], list]]:
         """Each line's segments and their results. Only segments of one length share a batch: none is padded."""
         split = self._segmenter.split(lines)
         segments = [segment for line in split for segment in line]
@@ -144,7 +140,7 @@ class Translator:
         waiting = iter(results)
         return ((line, list(islice(waiting, len(line)))) for line in split)
 
-    def _best(self, lines: list[Line], alone: bool) -> list[str | Joined]:
+    def _best(self, lines: Sequence[Line], alone: bool) -> list[str | Joined]:
         """Most lines have nothing to put back, and are quicker as strings."""
         if self._beam > 1 or self._fusion is not None:
             return [best for _, (best, *_) in self._search(lines, alone)]
@@ -162,7 +158,7 @@ class Translator:
         return found
 
     def _search(
-        self, lines: list[Line], alone: bool, nbest: int = 1, aligned: bool = False
+        self, lines: Sequence[Line], alone: bool, nbest: int = 1, aligned: bool = False
     ) -> list[tuple[list[Segment], list[Joined]]]:
         from nat_ctc.runtime.searching import Search, search_batch
 
@@ -178,14 +174,14 @@ class Translator:
             links = word_links(self._segmenter, line, segments, joined)
             return Candidate("".join(texts), joined.score, texts, confidences, links)
 
-        found = zip(lines, self._search([*lines], alone, nbest, aligned=True), strict=True)
+        found = zip(lines, self._search(lines, alone, nbest, aligned=True), strict=True)
         return [[candidate(line, segments, joined) for joined in options] for line, (segments, options) in found]
 
 
 @lru_cache(maxsize=4)
 def _reopen(folder: Path, options: tuple, terms: tuple | None, identity: bytes) -> Translator:
     """Once in each process, since a pool sends the translator with every task."""
-    return Translator(folder, **dict(options), glossary=terms and dict(terms))
+    return Translator(folder, **dict(options), glossary=dict(terms or ()))
 
 
 def _terms(glossary: PathLike | Mapping[str, str], languages: tuple[str, str]) -> tuple[tuple[str, str], ...]:

@@ -21,6 +21,11 @@ def checkpoints_of(teacher: str) -> list[Path]:
     return paths if len(paths) > 1 or paths[0].suffix == ".pt" or paths[0].is_file() else []
 
 
+def files_of_teacher(teacher: str) -> list[Path]:
+    """Those that tell it from another; none for a model on the hub."""
+    return checkpoints_of(teacher) or sorted(filter(Path.is_file, Path(teacher).glob("*")))
+
+
 def load_teacher(
     teacher: str | None,
     data: Path | None,

@@ -80,7 +80,10 @@ class _Placer:
 
     def arrange(self, elements: list[_Element], first: int, last: int) -> list[tuple[_Element, int, int]]:
         """Siblings in their best order, and each one's start and end between two places. None overlap."""
-        scored = [(element, *(scores[first : last + 1] for scores in self.scores(element))) for element in elements]
+        scored = [
+            (element, starts[first : last + 1], ends[first : last + 1])
+            for element, (starts, ends) in zip(elements, map(self.scores, elements), strict=True)
+        ]
 
         def centre(item: tuple[_Element, np.ndarray, np.ndarray]) -> float:
             element, starts, ends = item
@@ -135,7 +138,8 @@ def place(words: list[Word], tags: Sequence[tuple[float, Tag]], size: int) -> li
     """The words' pieces with the `tags` among them. `size` is the number of the source's tokens."""
     slots = {word.pieces[0].text: word.pieces[0] for word in words if isinstance(word.pieces[0].text, Tag)}
     # Tags are in order already, and one that opens or closes at a placeholder's position comes before it.
-    everything = sorted([*tags, *((piece.position + 0.5, tag) for tag, piece in slots.items())], key=lambda tag: tag[0])  # type: ignore[operator, misc]
+    seen = [((piece.position or 0) + 0.5, tag) for tag, piece in slots.items()]
+    everything = sorted([*tags, *seen], key=lambda tag: tag[0])
     root = _tree(everything, size, [piece.position or 0 for piece in slots.values()])
     _split_for(words, root.need)
     placer, pieces, done = _Placer(words, size), list[Piece](), 0

@@ -17,7 +17,7 @@ _NUMERIC = Kind.NUMBER, Kind.DATE
 
 
 class Span(NamedTuple):
-    """`line[start:end]`, its `source`, which becomes `text`. Spans that are `ordered` keep their order among themselves."""
+    """`line[start:end]`, its `source`, which becomes `text`. `ordered` spans keep their order."""
 
     start: int
     end: int

@@ -163,7 +163,7 @@ def _trimmed(pieces: list[Piece]) -> list[Piece]:
 
 def word_links(segmenter: Segmenter, line: str, segments: Sequence[Segment], joined: Joined) -> list[tuple[int, int]]:
     """Pairs of a word of `line` and a word of its translation, by their numbers among the words between spaces."""
-    source_words, links, number, last = _source_words(segmenter, line, segments), set(), -1, " "
+    source_words, links, number, last = _source_words(segmenter, line, segments), set[tuple[int, int]](), -1, " "
     for token in joined.tokens:
         text = token.text if isinstance(token.text, str) else token.text.source
         started = len(f"{last}{text}".split()) - (not last.isspace())

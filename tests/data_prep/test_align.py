@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from fairseq.data.indexed_dataset import MMapIndexedDataset
 
-from nat_ctc.plugin.batches import Batches
+from nat_ctc.plugin.batches import Augmentation, Batches
 from nat_ctc.plugin.config import NatTranslationConfig
 from nat_ctc.plugin.fertility import load_origins
 from nat_ctc.plugin.task import NatTranslationTask
@@ -43,7 +43,7 @@ def test_fertilities_sum_to_the_target_length_also_around_placeholders(small):
     task = NatTranslationTask.setup_task(
         NatTranslationConfig(
             data=str(small),
-            checkpoint_paths=None,
+            best_checkpoint_metric="loss",
             bf16=False,
             dataset_impl=None,
             required_seq_len_multiple=1,
@@ -53,11 +53,12 @@ def test_fertilities_sum_to_the_target_length_also_around_placeholders(small):
     for split in ("train", "valid"):
         task.load_dataset(split)
         pairs = task.dataset(split)
-        batches = Batches(pairs, None, task.segmenter, load_origins(task.cfg, split, pairs), True)
-        for pair in map(batches.__getitem__, range(len(pairs))):
-            assert pair["fertilities"].sum() == len(pair["target"]) - 1
-            assert len(pair["fertilities"]) == len(pair["source"]) + 1
-            assert np.isin(pair["source"], PLACEHOLDERS).any() == (split == "train")
+        batches = Batches(pairs, None, Augmentation(task.segmenter), load_origins(task.cfg, split, pairs), True)
+        for batch in (batches.collater([batches[index]]) for index in range(len(pairs))):
+            [source], [target], [fertilities] = batch["net_input"]["src_tokens"], batch["target"], batch["fertilities"]
+            assert fertilities.sum() == len(target) - 1
+            assert len(fertilities) == len(source) + 1
+            assert np.isin(source, PLACEHOLDERS).any() == (split == "train")
 
 
 def test_pharaoh_files(small, tmp_path):

@@ -95,7 +95,7 @@ def test_bad_input_is_named_and_leaves_nothing(raw, tmp_path, name, damage, mess
 
 def test_nothing_of_the_users_is_overwritten(raw, tmp_path, monkeypatch):
     out = tmp_path / "data"
-    with pytest.raises(ValueError, match="will not be overwritten"):
+    with pytest.raises(ValueError, match="which is an input"):
         prepare(tmp_path, LANGUAGES, [raw])
     prepare(out, LANGUAGES, [raw], vocabulary=300)
     assert prepare(out, LANGUAGES, [raw], vocabulary=310)["vocabulary"] == 310

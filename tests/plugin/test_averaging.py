@@ -17,6 +17,8 @@ def test_decoding_uses_the_mean_or_the_moving_average(data, teacher, tmp_path):
     assert_close(mean, {name: (weight + first["model"][name]) / 2 for name, weight in last["model"].items()})
     assert_close(moving, last["extra_state"]["ema"])
     with pytest.raises(FileExistsError):
+        average(paths, tmp_path / "ema.pt", ema=False)
+    with pytest.raises(ValueError, match="which is an input"):
         average(paths, run.last, ema=False)
     with pytest.raises(ValueError, match="differ in architecture"):
         average([run.last, teacher.last], tmp_path / "bad.pt", ema=False)

@@ -117,9 +117,9 @@ def test_temperature_changes_scores_and_not_the_best_path(data, trained):
 
 
 @pytest.mark.parametrize("flags", ["", "--scoring bleu", "--scoring bleu --post-process sentencepiece"])
-def test_all_blank_output_is_scored(data, untrained, flags):
+def test_all_blank_output_leaves_the_source_and_is_scored(data, untrained, flags):
     output = generate(data, untrained, f"--model-overrides \"{{'blank_penalty': -99}}\" --beam 1 {flags}")
-    assert column(output, "D") == [""] * 40
+    assert column(output, "D") == list(read_lines(data / "text" / "test.en"))
 
 
 @pytest.mark.parametrize(

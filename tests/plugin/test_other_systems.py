@@ -11,7 +11,7 @@ from nat_ctc import Translator
 from nat_ctc.cli.export import export
 from nat_ctc.plugin import teacher as teachers
 from nat_ctc.plugin.pretrained import load_hub
-from nat_ctc.recipes.tuning import climb, save_with_penalty, tune_fusion
+from nat_ctc.recipes.tuning import save_with_penalty, tune_fusion
 from nat_ctc.text.lines import read_lines, write_lines
 from nat_ctc.text.subwords import BLANK, EOS
 from tests.fairseq_tools import FERTILITY, TRANSDUCER, column, generate, in_process, interactive, train
@@ -143,8 +143,7 @@ def test_a_language_model_helps_a_weak_model_and_is_tuned(data, systems, arpa_fi
     assert bleu(data, fused) > bleu(data, plain)
     (weight, bonus), best = tune_fusion(systems["fertility-ctc"], data, arpa_file, 4)
     flags = f"--gen-subset valid --beam 4 --arpa {arpa_file} --arpa-weight {weight} --length-bonus {bonus}"
-    assert f"BLEU = {best:.2f}" in generate(data, systems["fertility-ctc"], flags)
-    assert climb(lambda x: 1 - (x - 7) ** 2, 0, lambda x: [x - 1, x + 1]) == (7, 1)
+    assert f"BLEU = {best.bleu:.2f}" in generate(data, systems["fertility-ctc"], flags)
 
 
 def test_tuning_stores_a_penalty_that_decoding_uses(data, trained, tmp_path):

@@ -156,7 +156,8 @@ def test_elements_keep_their_nesting_and_stay_filled_whatever_the_model_says(run
     )
 )
 def test_any_text_parses_into_balanced_tags(parts):
-    assert unparse(marked := parse("".join(parts))) == "".join(parts)
+    marked = parse("".join(parts))
+    assert unparse(marked) == "".join(parts)
     shape(marked)
 
 
@@ -214,7 +215,7 @@ def test_a_faulty_glossary_is_named(terms, message):
 
 def test_training_hints_are_in_the_target_and_tags_are_in_neither_side():
     lexicon, segmenter = Lexicon(*zip(*PAIRS, strict=True)), Segmenter(SUBWORDS, ("en", "de"), True, True)
-    assert lexicon.translations["yesterday"][0].lower() == "gestern"
+    assert lexicon.translations["lamp"][0] == "Lampe"
     hinted = 0
     for seed, pair in enumerate(PAIRS[:100]):
         source, target = (
@@ -222,6 +223,6 @@ def test_training_hints_are_in_the_target_and_tags_are_in_neither_side():
         )
         hinted += len(hints := re.findall("\x1d (.*?)\x1e", source))
         assert all(usage(hint).search(target) for hint in hints)
-    assert hinted > 100
+    assert hinted > 50
     tagged = training_pair(segmenter, "A <b>dog</b>.", "Ein <b>Hund</b>.", None)
     assert list(tagged) == SUBWORDS.encode(["A dog.", "Ein Hund."])

@@ -85,7 +85,7 @@ def decode(address: int) -> None:
                     _fill_hidden(job, tables, history, hidden)
                     is_stale = False
                 symbol = _winner(job, tables, hidden, logits, symbols, best, first, found)
-            if symbol != BLANK and symbol != last:  # noqa: SIM109
+            if symbol != BLANK and symbol != last:
                 for age in range(job.context - 1):
                     history[age] = history[age + 1]
                 history[job.context - 1], is_stale = symbol, True

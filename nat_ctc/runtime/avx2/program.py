@@ -60,7 +60,7 @@ def head_paths(kernels: Kernels, logits: np.ndarray, symbols: np.ndarray, tables
     context, vocabulary, width = len(tables) - 1, *tables.shape[1:]
     paths, scratch = np.empty(logits.shape[:2], np.int32), np.empty(width + CHOICES + 1 + context, np.int32)
     addresses = [array.ctypes.data for array in (logits, symbols, tables, paths, scratch)]
-    fields = np.array(HeadJob(*addresses, *logits.shape, context, vocabulary, width))
+    fields = np.array(HeadJob._make([*addresses, *logits.shape, context, vocabulary, width]))
     kernels(fields.ctypes.data, -1)
     return paths
 

@@ -1,0 +1,1 @@
+"""`nat-ctc compare`: measure models side by side, and report on them."""

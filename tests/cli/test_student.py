@@ -1,0 +1,93 @@
+"""`nat-ctc recipe --teacher`, `finetune` and `compare`."""
+
+import csv
+import re
+import shutil
+
+import pytest
+from sacrebleu import corpus_bleu
+
+from nat_ctc import Translator
+from nat_ctc.folders import read_manifest
+from nat_ctc.plugin.checkpoints import read_checkpoint
+from nat_ctc.recipes import commands, presets, student
+from nat_ctc.text.lines import read_lines
+from nat_ctc_data_prep import grammar
+from nat_ctc_data_prep.corpus import read_pairs, write_pairs
+from tests.fairseq_tools import SMALL, in_process
+
+PAIR = "en", "de"
+
+
+def test_a_larger_budget_goes_on_from_before_the_cooldown(teacher, tmp_path, monkeypatch):
+    grammar.write_corpus(tmp_path, train=120, held_out=8)
+    monkeypatch.setattr(commands, "run", lambda *command, log: in_process(*command, log=log))
+    monkeypatch.setattr(presets, "STUDENT", f"{presets.STUDENT} {SMALL} --max-tokens 600")
+    monkeypatch.setattr(student, "_SHARD_LINES", 50)
+    out = tmp_path / "run"
+    command = "nat-ctc", "recipe", "--teacher", teacher.best, "-s", "en", "-t", "de", "--out", out
+    command += "--mono", tmp_path / "train.en", "--train", tmp_path / "valid", "--test", tmp_path / "test"
+    first = in_process(*command, "--hours", 0)
+    assert first[0].startswith("valid, against the teacher: BLEU") and first[1].startswith("test: BLEU")
+    assert sorted(path.name for path in out.glob("data-*")) == ["data-50"]
+    assert read_manifest(out / "model", "model")["config"]["label_context"] == 2
+    assert in_process(*command, "--hours", 0) == first
+
+    monkeypatch.setattr(student, "_TEACHERS_SHARE", 1000)
+    monkeypatch.setattr(student._Teaching, "shard_seconds", property(lambda _: []))  # whatever this machine's speed
+    steady = read_checkpoint(out / "training/constant/checkpoint_last.pt")["extra_state"]["previous_training_time"]
+    in_process(*command, "--hours", (2 * steady + 0.1) / 3600)
+    assert (out / "data-120" / "subwords.model").read_bytes() == (out / "data-50" / "subwords.model").read_bytes()
+    assert "@ 1 updates" in (out / "training" / "constant" / "log").read_text()
+    assert len(list(out.glob("training/cooldown-*/tuned.pt"))) == 2
+    with pytest.raises(ValueError, match="another setting of mono"):
+        in_process(*command, "--mono", tmp_path / "test.en")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("corpus --hours 1", "--hours is for a recipe without"),
+        ("--teacher t --mono m -s en -t de --scale 1", "--scale is for a recipe with a"),
+        ("--teacher t -s en -t de", "--teacher with --mono"),
+    ],
+)
+def test_the_two_recipes_do_not_mix(flags, message):
+    with pytest.raises(ValueError, match=message):
+        in_process("nat-ctc", "recipe", "--out", "run", *flags.split())
+
+
+def test_finetune_learns_a_word_and_keeps_the_rest(exported, data, tmp_path):
+    def renamed(split):
+        return [(en, de.replace("Hund", "Köter")) for en, de in read_pairs(data / "text" / split, PAIR)]
+
+    write_pairs(tmp_path / "memory", PAIR, [pair for pair in renamed("train") if "dog" in pair[0]][:200])
+    command = "nat-ctc", "finetune", "--model", exported, "--train", tmp_path / "memory", "--out"
+    before, after = map(float, re.findall(r"BLEU ([\d.]+)", "\n".join(in_process(*command, tmp_path / "model"))))
+    assert after > before
+    sources, references = zip(*renamed("test"), strict=True)
+    old, new = (Translator(model).translate(sources) for model in (exported, tmp_path / "model"))
+    assert "Köter" in " ".join(new) and "Hund" not in " ".join(new)
+    assert corpus_bleu(new, [references]).score > corpus_bleu(old, [references]).score - 10
+    with pytest.raises(ValueError, match="which is an input"):
+        in_process(*command, exported)
+
+
+def test_compare_takes_every_kind_of_model(trained, teacher, exported, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(trained.best, "=a|b$.pt")
+    files = [word for name in ("t.md", "t.csv", "t.png") for word in ("--out", name)]
+    models = "=a|b$.pt", trained.best, exported, teacher.best
+    printed = in_process("nat-ctc", "compare", *models, "--data", data, "--threads", 1, *files)
+    assert printed[:6] == (tmp_path / "t.md").read_text().splitlines() and printed[2].startswith(r"| =a\|b\$.pt ")
+    first, same, runtime, autoregressive = csv.DictReader((tmp_path / "t.csv").open())
+    found = Translator(exported).translate(read_lines(data / "text" / "test.en"))
+    expected = corpus_bleu(found, [list(read_lines(data / "text" / "test.de"))]).score
+    assert float(runtime["bleu"]) == pytest.approx(expected)
+    assert (first["name"], first["p"], same["p"]) == ("./=a|b$.pt", "", "1.0")
+    assert float(runtime["blank_share"]) == pytest.approx(float(first["blank_share"]), abs=0.02)
+    assert autoregressive["path_entropy"] == "" and (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(FileExistsError):
+        in_process("nat-ctc", "compare", exported, "--data", data, "--out", "t.md")
+    with pytest.raises(ValueError, match="no dev split"):
+        in_process("nat-ctc", "compare", exported, "--data", data, "--split", "dev")
