@@ -103,7 +103,7 @@ def measure(call: Callable[[], list[str]], core: int, worker: psutil.Process) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help=f"one sentence a line; the first {LINES:,} are used")
-    parser.add_argument("--model", type=Path, help="default: the demo")
+    parser.add_argument("--model", type=Path, help="default: the bundled one")
     options = parser.parse_args()
     if len(cores := sorted(os.sched_getaffinity(0))) < 2:
         parser.error("The server and the clients need a core each.")

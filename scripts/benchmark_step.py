@@ -6,6 +6,7 @@ torch has no Viterbi alignment.
 
 import argparse
 from functools import partial
+from itertools import product
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ from timing import machine, print_row, side_by_side
 from torch import Tensor
 
 from nat_ctc.models import fused
-from nat_ctc.models.translator import SIZES, CtcTranslator, TranslatorConfig
+from nat_ctc.models.translator import SIZES, SMALL, CtcTranslator, TranslatorConfig
 from nat_ctc.training.muon import Muon, mark_hidden_matrices
 from nat_ctc.training.objective import Batch, Objective
 from nat_ctc.training.precision import autocast, bf16_is_fast
@@ -23,8 +24,8 @@ from nat_ctc.training.prior import LabelPrior
 CASES = [("tiny", 3000, 64, 19), ("tiny", 8000, 32, 60), ("iwslt", 10_000, 64, 26), ("base", 32_000, 32, 32)]
 
 
-def ours(model: CtcTranslator, batch: Batch) -> Tensor:
-    return Objective()(model, LabelPrior(1), batch)[0]
+def ours(model: CtcTranslator, batch: Batch, objective: Objective | None = None) -> Tensor:
+    return (objective or Objective())(model, LabelPrior(1), batch)[0]
 
 
 def stock(model: CtcTranslator, batch: Batch) -> Tensor:
@@ -42,6 +43,24 @@ def step(loss: partial[Tensor], optimiser: Muon, precision: str, device: torch.d
     with autocast(precision, device):
         optimiser.step()
     optimiser.zero_grad()
+
+
+def head_and_sampling(device: torch.device) -> None:
+    """Tokens follow Zipf's law, so that a batch has as many different labels as one of real text."""
+    symbols, sentences, length = 8000, 96, 25
+    sources, targets = (4 * (symbols / 4) ** torch.rand(2, sentences, length, device=device)).long()
+    lengths, calls = torch.full((sentences,), length, device=device), {}
+    for context, samples in product((0, 2), (0, 800)):
+        model = CtcTranslator(TranslatorConfig(symbols=symbols, upsampling=2, label_context=context, **SMALL)).to(
+            device
+        )
+        mark_hidden_matrices(model)
+        objective = Objective(head_weight=0.7, sampled_labels=samples)
+        loss = partial(ours, model, Batch(sources, lengths, targets, lengths), objective)
+        calls[f"{context} | {samples}"] = partial(step, loss, Muon(model.parameters(), lr=1e-5), "auto", device)
+    print_row("`--label-context`", "`--sampled-labels`", "ms", header=True)
+    for name, milliseconds in side_by_side(calls, 5).items():
+        print_row(name, f"{milliseconds:.0f}")
 
 
 def main() -> None:
@@ -71,6 +90,7 @@ def main() -> None:
         )
         times = (f"{theirs:.0f}", f"{mine:.0f}", f"{theirs / mine:.2f}x", f"{floor:.0f} ms")
         print_row(f"nat_ctc_{size}", f"{symbols:,}", f"{sentences} x {length}", *times)
+    head_and_sampling(device)
 
 
 if __name__ == "__main__":

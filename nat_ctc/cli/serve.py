@@ -10,7 +10,7 @@ from typer import Option
 def serve(
     model: Annotated[
         list[Path] | None,
-        Option(help="A folder from nat-ctc export. May be repeated. Default: the English-German demo."),
+        Option(help="A folder from nat-ctc export. May be repeated. Default: the bundled English-German one."),
     ] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free port.")] = 5000,
     host: Annotated[str, Option(help="The address to listen on. 0.0.0.0 lets other machines in.")] = "127.0.0.1",

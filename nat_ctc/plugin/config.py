@@ -44,4 +44,5 @@ class NatTranslationConfig(TranslationConfig):
 
 def section(cfg: Any, name: str) -> Any:
     """Another group of the command's flags, such as "checkpoint", beside the task's `cfg`; None outside a command."""
-    return cfg._get_root().get(name) if isinstance(cfg, DictConfig) else None
+    root = cfg._get_root() if isinstance(cfg, DictConfig) else None
+    return root.get(name) if isinstance(root, DictConfig) else None

@@ -19,7 +19,9 @@ class Weights(Mapping[str, np.ndarray]):
 
     def __getitem__(self, name: str) -> np.ndarray:
         tensor = self._tensors[name]
-        return tensor * self._tensors[SCALES.format(name)][:, None] if tensor.dtype == np.int8 else np.float32(tensor)
+        if tensor.dtype == np.int8:
+            return tensor * self._tensors[SCALES.format(name)][:, None]
+        return tensor.astype(np.float32)
 
     def __iter__(self) -> Iterator[str]:
         return (name for name in self._tensors if not name.endswith(SCALES.format("")))

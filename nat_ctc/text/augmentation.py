@@ -42,10 +42,10 @@ def _shared_spans(segmenter: Segmenter, source: str, target: str) -> dict[Span, 
         while others and any(taken[others[0].start : others[0].end]):
             others.popleft()
         found = None if others else re.search(rf"(?<![\w.,]){re.escape(text)}(?![.,]?\w)", target)
-        other = others.popleft() if others else found and span._replace(start=found.start(), end=found.end())
-        if other and not any(taken[other.start : other.end]):
-            taken[other.start : other.end] = b"\1" * (other.end - other.start)
-            shared[span] = other
+        place = others.popleft() if others else found and span._replace(start=found.start(), end=found.end())
+        if place and not any(taken[place.start : place.end]):
+            taken[place.start : place.end] = b"\1" * (place.end - place.start)
+            shared[span] = place
     return shared
 
 

@@ -94,7 +94,7 @@ def english_date(text: str, language: str) -> str | None:
 
     [month], [day, *year] = re.findall(MONTH, text), map(int, re.findall(r"\d+", text))
     try:
-        when = date(*year or [2000], "JanFebMarAprMayJunJulAugSepOctNovDec".index(month[:3]) // 3 + 1, day)  # type: ignore[misc]
+        when = date(year[0] if year else 2000, "JanFebMarAprMayJunJulAugSepOctNovDec".index(month[:3]) // 3 + 1, day)
     except ValueError:
         return None
     if (locale := _locale(language)) is None:

@@ -56,9 +56,9 @@ def restore(subwords: Subwords, segment: Segment, translation: Sequence[int]) ->
     spelt = "".join([str(piece.text) or " " for piece in pieces]) if len(chosen) < len(spans) else ""
     for position in sorted(spans.keys() - chosen.values()):
         # The model may have spelt a span out by itself. Inside an element it would lack its alignment.
-        text, count = spans[position].text, 0
-        if isinstance(text, str) and not spans[position].ordered and not segment.tags:
-            spelt, count = re.subn(rf"(?<![\w.,]){re.escape(text)}(?![.,]?\w)", " ", spelt, count=1)
+        own, count = spans[position].text, 0
+        if isinstance(own, str) and not spans[position].ordered and not segment.tags:
+            spelt, count = re.subn(rf"(?<![\w.,]){re.escape(own)}(?![.,]?\w)", " ", spelt, count=1)
         if not count:
             _insert(subwords, pieces, segment.ids, position)
     return _spaced(pieces, spans)
@@ -66,7 +66,7 @@ def restore(subwords: Subwords, segment: Segment, translation: Sequence[int]) ->
 
 def _match(source: list[int], positions: list[int], translation: Sequence[int]) -> dict[int, int]:
     """For each placeholder of the translation that stands for a span, by its index, the span's position."""
-    chosen, emitted = {}, [index for index, symbol in enumerate(translation) if symbol in _PLACEHOLDERS]
+    chosen, emitted = dict[int, int](), [index for index, symbol in enumerate(translation) if symbol in _PLACEHOLDERS]
     for slots in PLACEHOLDERS[:SLOTS], PLACEHOLDERS[SLOTS:]:
         wanted = [position for position in positions if source[position] in slots]
         indices = [index for index in emitted if translation[index] in slots]
@@ -116,9 +116,8 @@ def _insert(subwords: Subwords, pieces: list[Piece], source: list[int], position
 
 def _spaced(pieces: list[Piece], spans: dict[int, Span]) -> list[Piece]:
     """Write the spans out. Each joins a word only as it did in the source, and no figure runs into another."""
-    ordered = iter(
-        sorted(piece.position for piece in pieces if piece.position in spans and spans[piece.position].ordered)
-    )  # type: ignore[type-var]
+    positions = (piece.position for piece in pieces if piece.position is not None)
+    ordered = iter(sorted(position for position in positions if spans[position].ordered))
     result: list[Piece] = []
     last, tail = None, ""  # the span just written, if any; and the last two characters
     for piece in pieces:

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice
 from math import ceil
+from operator import itemgetter
 from typing import NamedTuple
 
 from nat_ctc.text.annotation import BREAK, MARK, Annotated, Annotator, Edge, Mark, typewriter
@@ -123,14 +124,14 @@ class Segmenter:
         text, placed = without_marks(text, marks)
         segments, first, is_shouting, has_spans = [], 0, False, GAP in text
         for start, end in sentence_ranges(text, self.languages[0]):
-            last = bisect_right(placed, end, first, key=lambda mark: mark[0]) if end < len(text) else len(placed)
+            last = bisect_right(placed, end, first, key=itemgetter(0)) if end < len(text) else len(placed)
             ids, own = self.encode(text[start:end], [(at - start, mark) for at, mark in placed[first:last]])
             first, offset = last, 0
             for part in self._cut(ids):
                 found = list(islice(spans, part.count(self.subwords.gap))) if has_spans else ()
                 segment = Segment(self.fill(part, placeholders_for(found)) if found else part, found)
                 if own or is_shouting:
-                    count = bisect_right(own, offset + len(part), key=lambda mark: mark[0])
+                    count = bisect_right(own, offset + len(part), key=itemgetter(0))
                     segment, is_shouting = _with_marks(
                         segment, [(at - offset, m) for at, m in own[:count]], is_shouting
                     )

@@ -136,4 +136,4 @@ class Verbatim(dict[int, str]):
     def find(self, line: str) -> Iterator[tuple[int, int, Kind]]:
         """Where each span starts and ends, and its kind, in order."""
         for match in _pattern().finditer(line if line.isascii() else line.translate(self)):
-            yield *match.span(), Kind[match.lastgroup]
+            yield match.start(), match.end(), Kind[match.lastgroup]

@@ -91,16 +91,21 @@ def enforce_terms(words: list[Word], terms: Sequence[Passage]) -> None:
     fixed, missing = set[int](), []
     for translation, group in groupby(sorted(terms, key=lambda term: term.translation), lambda term: term.translation):
         waiting, usages = list(group), _usages(words, translation)
-        for first, second in reversed([*pairwise(usages)]):
-            between = "".join(word.text for word in words[first.stop : second.start])
+        for earlier, later in reversed([*pairwise(usages)]):
+            between = "".join(word.text for word in words[earlier.stop : later.start])
             if len(usages) > len(waiting) and between in (" ", "-"):
-                del words[first.stop : second.stop]
+                del words[earlier.stop : later.stop]
                 usages = _usages(words, translation)
         for used in usages:
             fixed.update(id(words[at]) for at in used)
             if waiting:
                 waiting.remove(max(waiting, key=lambda term: gains(words, *term[:2])[used].sum()))
         missing += waiting
+        if (
+            usages and usages[0].start == 0 and not words[0].is_span and translation.split()[0].islower()
+        ):  # the model copied its small letter
+            piece = words[0].pieces[0]
+            words[0].pieces[0] = piece._replace(text=str(piece.text)[0].upper() + str(piece.text)[1:])
     for start, end, translation in missing:
         is_free = [id(word) not in fixed and not word.is_span for word in words]
         values = np.where(is_free, gains(words, start, end), -np.inf)
@@ -126,10 +131,8 @@ def capitalise(words: list[Word], segment: Segment, has_words: Sequence[bool]) -
     for start, end, _ in segment.capitals:
         run = (0, len(words))
         if any(has_words[: int(start)]) or any(has_words[ceil(end) :]):
-            run = _best_run(gains(words, start, end), [word.text.isalpha() and not word.is_span for word in words]) or (
-                0,
-                0,
-            )
+            is_word = [word.text.isalpha() and not word.is_span for word in words]
+            run = _best_run(gains(words, start, end), is_word) or (0, 0)
         for word in words[slice(*run)]:
             if not word.is_span or word.pieces[0].position in translated:
                 word.pieces = [piece._replace(text=str(piece.text).upper()) for piece in word.pieces]
