@@ -19,7 +19,7 @@ find_python() {
     fi
     while read -r candidate; do
         has_version "$candidate" && echo "$candidate" && return
-    done < <(type -ap "python$version" python3 python)
+    done < <(type -ap "python$version" python3 python; PYENV_VERSION=$version pyenv which python 2>/dev/null)
     command -v uv >/dev/null && uv python install --quiet --no-bin "$version" >&2 && uv python find --system "$version"
 }
 

@@ -8,6 +8,9 @@ from torch.autograd.function import once_differentiable
 
 from nat_ctc.training.posteriors import posteriors
 
+# How many times recall counts for precision: the square of the F-score's beta. At 1, output comes out a tenth short.
+RECALL_WEIGHT = 2
+
 
 class _Chances(torch.autograd.Function):
     """Of `logits` (B, T, V): each column's probability, (B, T, C), and that a frame repeats the last, (B, T - 1)."""
@@ -37,8 +40,8 @@ class _Chances(torch.autograd.Function):
         return gradient, None
 
 
-def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Tensor) -> Tensor:
-    """The F1 between each reference's bigrams and the model's expected bigram counts, (B,).
+def bigram_f_score(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Tensor) -> Tensor:
+    """The F-score between each reference's bigrams and the model's expected bigram counts, (B,).
 
     A sentence's start and end count as symbols, so that leaving out a final stop costs two bigrams.
     logits is (B, T, V), live is (B, T) and columns is (B, U + 1): the blank, then the labels.
@@ -70,4 +73,5 @@ def bigram_f1(logits: Tensor, live: Tensor, columns: Tensor, target_lengths: Ten
     real = torch.arange(first.shape[1], device=logits.device) < target_lengths[:, None] - 1
     same = (first[..., None] == first[:, None]) & (second[..., None] == second[:, None]) & real[:, None]
     matched = (real * (counts / same.sum(2).clamp(min=1)).clamp(max=1)).sum(1)
-    return 2 * (matched + ends * (target_lengths > 0)) / (expected + target_lengths + 1)
+    matched = matched + ends * (target_lengths > 0)
+    return (1 + RECALL_WEIGHT) * matched / (expected + RECALL_WEIGHT * (target_lengths + 1))

@@ -16,7 +16,7 @@ from nat_ctc.models.translator import CtcTranslator, Head
 from nat_ctc.text.subwords import BLANK
 from nat_ctc.training.consistency import disagreement, two_views
 from nat_ctc.training.glancing import glance
-from nat_ctc.training.ngrams import bigram_f1
+from nat_ctc.training.ngrams import bigram_f_score
 from nat_ctc.training.prior import LabelPrior
 from nat_ctc.training.sampling import Output, sample_output
 
@@ -87,8 +87,8 @@ class Objective:
             mean = torch.stack([_score(head, problem, output).loss for head in intermediate]).mean()
             loss = loss.lerp(mean, self.intermediate_weight)
         if self.ngram_weight:
-            f1 = bigram_f1(model.logits(final), frames.live, problem.columns, batch.target_lengths)
-            mismatch = (1 - f1) * batch.target_lengths * outcome.aligned
+            score = bigram_f_score(model.logits(final), frames.live, problem.columns, batch.target_lengths)
+            mismatch = (1 - score) * batch.target_lengths * outcome.aligned
             loss = loss.lerp(mismatch.sum(), self.ngram_weight)
         loss = (loss + frames_loss) / views
         if self.consistency_weight:

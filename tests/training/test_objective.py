@@ -20,7 +20,7 @@ from nat_ctc.training import precision
 from nat_ctc.training.consistency import disagreement, two_views
 from nat_ctc.training.glancing import glance
 from nat_ctc.training.muon import Muon, mark_hidden_matrices, orthogonalise
-from nat_ctc.training.ngrams import bigram_f1
+from nat_ctc.training.ngrams import bigram_f_score
 from nat_ctc.training.objective import Batch, Objective
 from nat_ctc.training.prior import LabelPrior
 from nat_ctc.training.upsampling import Survey
@@ -110,7 +110,7 @@ def test_consistency_is_a_symmetric_kl_with_stopped_gradients():
 
 
 @given(target=st.lists(st.integers(1, 2), min_size=2, max_size=5), frames=st.integers(1, 5), seed=st.integers(0, 99))
-def test_bigram_f1_against_enumeration(target, frames, seed):
+def test_bigram_f_score_against_enumeration(target, frames, seed):
     logits = 2 * torch.randn(1, 6, 4, generator=torch.Generator().manual_seed(seed))
     probs, expected = logits[0].softmax(1).numpy(), Counter()
     for path in itertools.product(range(4), repeat=frames):
@@ -118,10 +118,10 @@ def test_bigram_f1_against_enumeration(target, frames, seed):
             expected[bigram] += probs[range(frames), path].prod()
     wanted = Counter(itertools.pairwise(["start", *target, "end"]))
     matched = sum(min(count, expected[bigram]) for bigram, count in wanted.items())
-    found = bigram_f1(
+    found = bigram_f_score(
         logits, torch.arange(6)[None] < frames, torch.tensor([[0, *target, 0]]), torch.tensor([len(target)])
     )
-    assert found.item() == pytest.approx(2 * matched / (expected.total() + len(target) + 1), abs=1e-5)
+    assert found.item() == pytest.approx(3 * matched / (expected.total() + 2 * (len(target) + 1)), abs=1e-5)
 
 
 @pytest.mark.parametrize(("outliers", "factor"), [(5, 2), (6, 5)])
@@ -176,13 +176,13 @@ def test_whole_posteriors_give_the_same_in_any_chunks(elements, monkeypatch):
         prior = LabelPrior(4)
         prior.observe(logits, live)
         prior.update()
-        losses = bigram_f1(logits, live, columns, lengths).sum(), disagreement(logits, live)
+        losses = bigram_f_score(logits, live, columns, lengths).sum(), disagreement(logits, live)
         return prior.mean, losses, [torch.autograd.grad(loss, logits) for loss in losses]
 
     whole = results()
     monkeypatch.setattr("nat_ctc.training.posteriors._CPU_ELEMENTS", elements)
     assert_close(results(), whole)
-    assert torch.autograd.gradcheck(lambda each: bigram_f1(each, live, columns, lengths), logits)
+    assert torch.autograd.gradcheck(lambda each: bigram_f_score(each, live, columns, lengths), logits)
 
 
 @pytest.mark.parametrize("decay", [0, 0.1, 3])
