@@ -20,14 +20,13 @@ def default_vocabulary(corpus_bytes: int) -> int:
     return min(max(round(2 * corpus_bytes**0.5 / 1000), 1) * 1000, 32_000)
 
 
-def _check(languages: Pair, vocabulary: int | None) -> None:
+def check_languages(languages: Pair) -> None:
+    """Refuse codes that cannot name a data folder's files."""
     for language in languages:
         if not re.fullmatch(r"\w+", language):
             raise ValueError(f"fairseq needs language codes of letters, digits and _, not {language!r}.")
     if languages[0] == languages[1]:
         raise ValueError(f"The source and the target language are both {languages[0]}. Give them different codes.")
-    if vocabulary is not None and vocabulary < SMALLEST_VOCABULARY:
-        raise ValueError(f"--vocab-size must be at least {SMALLEST_VOCABULARY}, not {vocabulary}.")
 
 
 def _hold_out(text: Path, languages: Pair, sizes: dict[str, int]) -> None:
@@ -60,7 +59,9 @@ def prepare(
     subwords: Subwords | None = None,
 ) -> dict[str, Any]:
     """Write the data folder `out`, and return its manifest. By default it learns subwords."""
-    _check(languages, vocabulary)
+    check_languages(languages)
+    if vocabulary is not None and vocabulary < SMALLEST_VOCABULARY:
+        raise ValueError(f"--vocab-size must be at least {SMALLEST_VOCABULARY}, not {vocabulary}.")
     sizes: dict[str, int] = {"train": 0}
     dropped = dict.fromkeys(REASONS, 0)
     facts: dict[str, Any] = {"source": languages[0], "target": languages[1], "pairs": sizes, "dropped": dropped}

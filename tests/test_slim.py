@@ -106,3 +106,11 @@ def test_a_missing_extra_is_named(slim_command, monkeypatch):
 def test_the_version(slim_command, capsys):
     assert slim_command("--version") == 0
     assert capsys.readouterr().out == f"nat-ctc {main.__version__}\n"
+
+
+@pytest.mark.parametrize(("machine", "is_wanted"), [("x86_64", True), ("aarch64", False)])
+def test_arm_linux_does_not_build_the_aligner(machine, is_wanted):
+    [line] = [line for line in (ROOT / "setup.cfg").read_text("utf-8").splitlines() if "sil-thot" in line]
+    assert (
+        Requirement(line.strip()).marker.evaluate({"sys_platform": "linux", "platform_machine": machine}) == is_wanted
+    )

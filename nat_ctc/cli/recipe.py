@@ -43,6 +43,8 @@ def recipe(
         )
     if not (source and target) or bool(teacher) != bool(mono) or not (teacher or train):
         raise ValueError("Give a CORPUS; or else -s and -t, and --teacher with --mono, or --train, or all of them.")
+    if not teacher and (prefix is not None or real_text):
+        raise ValueError("--prefix and --real-text are for a --teacher. Leave them out.")
     from nat_ctc.recipes.student import Inputs, make_student
 
     inputs = Inputs((source, target), teacher, prefix, mono or [], train or [], valid, test, real_text or [])

@@ -15,7 +15,7 @@ from nat_ctc.folders import read_manifest
 from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.plugin.pretrained import LineTranslator, load_hub
 from nat_ctc.runtime.stored import Stored
-from nat_ctc.runtime.torch_model import load_model
+from nat_ctc.runtime.torch_model import checked_device, load_model
 from nat_ctc.runtime.translator import Translator
 from nat_ctc.text.scores import Scorer, repeated_words, tokenizer_for
 from nat_ctc.text.segments import Segmenter
@@ -87,6 +87,7 @@ def _alignments(system: _System, pairs: Sequence[Pair]) -> tuple[float | None, f
 
 def measure(paths: list[Path], data: Path, split: str, beam: int, threads: int, device: str) -> tuple[list[Row], str]:
     """A row for each model, and BLEU's signature."""
+    checked_device(device)
     manifest = read_manifest(data, "data")
     if split not in manifest["pairs"]:
         raise ValueError(f"{data} has no {split} split. Choose --split from {', '.join(manifest['pairs'])}.")

@@ -16,6 +16,7 @@ from nat_ctc.exporting.shortlist import extend, rank_symbols, shorten
 from nat_ctc.exporting.verifying import sample_sentences, verify
 from nat_ctc.exporting.weights import weight_file
 from nat_ctc.folders import checksum, read_manifest
+from nat_ctc.models.head import LabelHead
 from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.publishing import new_folder
 from nat_ctc.runtime import stored
@@ -87,6 +88,8 @@ def export(
     model = model.eval().float()
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
         raise ValueError("The checkpoint has weights that are not finite: its training diverged. Use an earlier one.")
+    if type(model.label_head) not in (LabelHead, type(None)):
+        raise ValueError("The runtime knows only the stock LabelHead, so this model cannot be exported.")
     facts: dict[str, Any] = {
         "source": languages[0],
         "target": languages[1],

@@ -97,6 +97,8 @@ class NatCtcCriterion(TokenCriterion):
         super().__init__(cfg, task)
         check_shares(cfg, "consistency_masking", "glancing", "glancing_decay")
         check_shares(cfg, "intermediate_weight", "ngram_weight", "head_weight")
+        if not cfg.head_weight:
+            raise ValueError("--head-weight must be above 0. For no label head, use --label-context 0.")
         if cfg.sampled_labels < 0:
             raise ValueError(f"--sampled-labels must be at least 0, not {cfg.sampled_labels}.")
         if cfg.spacing is not None and cfg.spacing < 1:

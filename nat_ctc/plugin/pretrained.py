@@ -25,8 +25,6 @@ def _state(path: Path) -> dict[str, Any]:
     state = read_checkpoint(path)
     if (state.get("cfg") or {}).get("task", {}).get("_name") != "nat_translation":
         raise ValueError(f"{path} was not trained with --task nat_translation.")
-    if (name := model_flags(state).get("_name")) not in {None, *ARCH_MODEL_REGISTRY, *MODEL_REGISTRY}:
-        raise ValueError(f"{path} is a {name} model, which is not one of ours. Give its folder as --user-dir.")
     return state
 
 
@@ -53,6 +51,9 @@ def dictionary_folder(path: Path, data: Path | None) -> Iterator[Path]:
 
 def load_hub(paths: list[Path], data: Path | None = None, **overrides: Any) -> GeneratorHubInterface:
     """What `from_pretrained` gives, with clear errors. Only a checkpoint without its subwords needs `data`."""
+    for path in paths:
+        if (name := model_flags(_state(path)).get("_name")) not in {None, *ARCH_MODEL_REGISTRY, *MODEL_REGISTRY}:
+            raise ValueError(f"{path} is a {name} model, which is not one of ours. It needs its --user-dir.")
     states = [_state(path)["task_state"] for path in paths]
     languages = zip(("source_lang", "target_lang"), states[0].get("languages", "").split()[1::2], strict=False)
     with dictionary_folder(paths[0], data) as folder:

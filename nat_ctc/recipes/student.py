@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from nat_ctc.folders import digest
+from nat_ctc.plugin.pretrained import subwords_of
 from nat_ctc.progress import console, progress
 from nat_ctc.publishing import resumable_folder
 from nat_ctc.recipes import commands, presets
@@ -17,19 +18,21 @@ from nat_ctc.runtime.translator import Translator
 from nat_ctc.teachers import Teacher, checkpoints_of, files_of_teacher, load_teacher
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import Scorer, tokenizer_for
+from nat_ctc.text.sentences import sentence_ranges
 from nat_ctc.text.subwords import Subwords
-from nat_ctc_data_prep.cleaning import choose_held_out
+from nat_ctc_data_prep.cleaning import MOST_BYTES, choose_held_out
 from nat_ctc_data_prep.corpus import Pair, files_of, read_corpus, read_pairs, write_pairs
 from nat_ctc_data_prep.distill import repaired, translated
-from nat_ctc_data_prep.prepare import default_vocabulary, prepare
+from nat_ctc_data_prep.prepare import check_languages, default_vocabulary, prepare
 from nat_ctc_data_prep.repair import Repair
 
 _TEACHERS_SHARE = 0.4  # of the time, at most
 _SHARD_LINES = 1000
+_PARAGRAPH = 400  # bytes
 
 
 class Inputs(NamedTuple):
-    """The command's flags, which a run cannot change."""
+    """The command's flags."""
 
     languages: Pair
     teacher: str | None
@@ -43,16 +46,35 @@ class Inputs(NamedTuple):
     def corpus_files(self, *corpora: Path | None) -> list[Path]:
         return [file for corpus in corpora if corpus for file in files_of(corpus, self.languages)]
 
-    def settings(self) -> dict[str, object]:
+    def check(self) -> None:
+        """Find bad input before any work."""
+        check_languages(self.languages)
+        for corpus in filter(None, (*self.train, self.valid, self.test)):
+            if not sum(map(all, read_corpus(corpus, self.languages))):
+                raise ValueError(f"{corpus} holds no pairs. Fill it, or leave it out.")
+        if self.teacher and not sum(1 for _ in self.sentences()):
+            raise ValueError(f"{self.mono[0]} has no line that the teacher could translate.")
+        if self.teacher and any(subwords_of(path) is None for path in checkpoints_of(self.teacher)):
+            raise ValueError(
+                f"{self.teacher} does not hold its subwords. Translate with nat-ctc distill --teacher-data, "
+                "and give that folder's text/train as --train."
+            )
+
+    def sentences(self) -> Iterator[str]:
+        """The lines of `mono`. One that is too long to train on is split into sentences."""
+        for line in filter(None, chain.from_iterable(map(read_lines, self.mono))):
+            ranges = sentence_ranges(line, self.languages[0]) if len(line.encode()) > _PARAGRAPH else [(0, len(line))]
+            yield from (part for start, end in ranges if 0 < len((part := line[start:end]).encode()) <= MOST_BYTES)
+
+    def teacher_settings(self) -> dict[str, object]:
         weights = self.teacher and files_of_teacher(self.teacher)
+        teacher = digest(weights) if weights else self.teacher
+        return {"pair": [*self.languages], "teacher": teacher, "prefix": self.prefix, "mono": digest(self.mono)}
+
+    def data_settings(self) -> dict[str, object]:
         corpora: dict[str, list] = {"train": self.train, "valid": [self.valid], "test": [self.test]}
-        return {
-            "pair": [*self.languages],
-            "teacher": digest(weights) if weights else self.teacher,
-            "prefix": self.prefix,
-            "mono": digest(self.mono),
-            "real-text": digest(self.real_text),
-        } | {name: digest(self.corpus_files(*paths)) for name, paths in corpora.items()}
+        digests = {name: digest(self.corpus_files(*paths)) for name, paths in corpora.items()}
+        return self.teacher_settings() | digests | {"real-text": digest(self.real_text)}
 
 
 class _Teaching:
@@ -62,14 +84,9 @@ class _Teaching:
         self.inputs, self.shards, self.ledger = inputs, folder / "shards", folder / "seconds"
         self.shards.mkdir(parents=True, exist_ok=True)
         self.ledger.touch()
-        self.total = sum(1 for _ in self.lines())
-        if inputs.teacher and not self.total:
-            raise ValueError(f"{inputs.mono[0]} is empty, so the teacher has nothing to translate.")
+        self.total = sum(1 for _ in self.inputs.sentences())
         int8 = len(checkpoints_of(inputs.teacher or "")) < 2
         self.teacher = cache(lambda: load_teacher(inputs.teacher, None, inputs.languages, 1, inputs.prefix, int8=int8))
-
-    def lines(self) -> Iterator[str]:
-        return filter(None, chain.from_iterable(map(read_lines, self.inputs.mono)))
 
     @property
     def shard_seconds(self) -> list[float]:
@@ -82,7 +99,7 @@ class _Teaching:
     def work(self, allowance: float, seconds: float) -> int:
         """Translate until the `allowance` is spent, of so many `seconds` in all. Returns how many lines are done."""
         times = self.shard_seconds
-        pairs = self._raw(islice(self.lines(), len(times) * _SHARD_LINES, None))
+        pairs = self._raw(islice(self.inputs.sentences(), len(times) * _SHARD_LINES, None))
         with progress(max(self.total, 1), "lines") as update:
             while len(times) * _SHARD_LINES < self.total and (not times or sum(times) < allowance):
                 self.teacher()
@@ -105,10 +122,14 @@ class _Teaching:
 
         if teacher.can_write is not None:
             pairs = repaired(pairs, Repair(teacher.can_write, real_text), dropped)
-        kept = write_pairs(prefix, inputs.languages, filter(all, pairs))
-        for reason, count in dropped.items():
-            remedy = "" if inputs.train or inputs.real_text else " Give --real-text to restore more."
-            console.print(f"{prefix.name}: {kept:,} pairs; dropped, {reason}: {count:,}.{remedy * bool(count)}")
+        write_pairs(prefix, inputs.languages, pairs if prefix.name == "train" else filter(all, pairs))
+        _show_dropped(prefix.name, dropped)
+
+
+def _show_dropped(split: str, dropped: dict[str, int]) -> None:
+    for reason, count in dropped.items():
+        if count:
+            console.print(f"dropped from {split}, {reason}: {count:,}")
 
 
 def _prepare(inputs: Inputs, teaching: _Teaching, lines: int, out: Path) -> Path:
@@ -116,29 +137,33 @@ def _prepare(inputs: Inputs, teaching: _Teaching, lines: int, out: Path) -> Path
     if (data := out / f"data-{lines}").exists():
         return data
     earlier = next(out.glob("data-*"), None)
-    size = sum(len(line) for line in teaching.lines()) * 2
+    size = sum(len(line) for line in inputs.sentences()) * 2
     size += sum(len(side) for corpus in inputs.train for pair in read_corpus(corpus, inputs.languages) for side in pair)
     with TemporaryDirectory(dir=out) as folder:
         train, valid = inputs.train, inputs.valid
         if inputs.teacher:
-            teaching.write(Path(folder, "train"), islice(teaching.lines(), lines))
+            teaching.write(Path(folder, "train"), islice(inputs.sentences(), lines))
             train = [Path(folder, "train"), *train]
             if valid is None:
-                held_out = sorted(choose_held_out(teaching.lines(), teaching.total))
+                held_out = sorted(choose_held_out(inputs.sentences(), teaching.total))
                 teaching.write(valid := Path(folder, "valid"), iter(held_out))
         vocabulary = min(default_vocabulary(size), presets.STUDENT_VOCABULARY)
         valids, tests = ([path] if path else [] for path in (valid, inputs.test))
         subwords = Subwords.load(earlier) if earlier else None
         facts = prepare(data, inputs.languages, train, valids, tests, vocabulary, subwords=subwords)
+    _show_dropped("train", facts["dropped"])
     console.print(f"{data}: {facts['pairs']['train']:,} training pairs, {facts['vocabulary']:,} pieces")
     return data
 
 
 def make_student(inputs: Inputs, out: Path, seconds: float) -> None:
     """Leave the exported model in out/model, and print its scores."""
-    with resumable_folder(out, "student", inputs.settings(), results="*/*/*"):
-        for corpus in filter(None, (*inputs.train, inputs.valid, inputs.test)):  # find a bad file before any work
-            sum(1 for _ in read_corpus(corpus, inputs.languages))
+    inputs.check()
+    # The teacher's work stays valid when only the other corpora change.
+    with (
+        resumable_folder(out, "student", inputs.data_settings(), results="data-*"),
+        resumable_folder(out / "teacher", "teaching", inputs.teacher_settings(), results="shards/*"),
+    ):
         teaching = _Teaching(inputs, out / "teacher")
         data = _prepare(inputs, teaching, teaching.work(seconds * _TEACHERS_SHARE, seconds), out)
         taught = min(sum(teaching.shard_seconds), seconds * _TEACHERS_SHARE)

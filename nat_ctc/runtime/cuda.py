@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nat_ctc.models.translator import Head
 from nat_ctc.runtime.stored import Stored
-from nat_ctc.runtime.torch_model import load_model
+from nat_ctc.runtime.torch_model import checked_device, load_model
 from nat_ctc.search import head as label_head
 from nat_ctc.text.subwords import BLANK, PAD, UNK
 
@@ -27,10 +27,8 @@ class TorchEngine:
     def __init__(self, stored: Stored, device: str, threads: int = 1, head: np.ndarray = label_head.NO_HEAD) -> None:
         self._head = head
         self.workers = min(threads, 2)  # one can split text while the other waits for the device
-        self._device, model = torch.device(device), load_model(stored)
+        model, self._device = load_model(stored), checked_device(device)
         if self._device.type == "cuda":
-            if (self._device.index or 0) >= torch.cuda.device_count():
-                raise ValueError(f"This torch sees no GPU {device}. Use the CPU, or install a CUDA build of torch.")
             if self._device.index is None:  # each thread has its own current device, so fix it now
                 self._device = torch.device("cuda", torch.cuda.current_device())
             # torch's default stream for captures belongs to the device that captured first.

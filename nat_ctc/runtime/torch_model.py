@@ -1,10 +1,21 @@
 """A model folder as a torch model again, for a GPU or for more training."""
 
+import re
+
 import torch
 
 from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
 from nat_ctc.runtime.stored import WEIGHTS, Stored
 from nat_ctc.runtime.weights import Weights
+
+
+def checked_device(name: str) -> torch.device:
+    """The device that a user named."""
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise ValueError(f"The device must be cpu, cuda or cuda:N, not {name}.")
+    if (device := torch.device(name)).type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"This torch sees no GPU {name}. Use the CPU, or install a CUDA build of torch.")
+    return device
 
 
 def load_model(stored: Stored) -> CtcTranslator:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
@@ -216,8 +215,6 @@ def _engine(stored: Stored, device: str, threads: int, head: np.ndarray) -> Engi
         from nat_ctc.runtime.cpu import CpuEngine
 
         return CpuEngine(stored, threads, head)
-    if not re.fullmatch(r"cuda(:\d+)?", device):
-        raise ValueError(f"The device must be cpu, cuda or cuda:N, not {device}.")
     from nat_ctc.runtime.cuda import TorchEngine
 
     return TorchEngine(stored, device, threads, head)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nat_ctc.models.head import LabelHead
 from nat_ctc.models.translator import CtcTranslator, Head
 from nat_ctc.search.candidates import find_candidates
 from nat_ctc.search.greedy import Hypothesis
@@ -34,6 +35,8 @@ class Decoder:
         """Its tables, which are kept until training changes the weights."""
         if model.label_head is None or not self.with_heads:
             return NO_HEAD
+        if type(model.label_head) is not LabelHead:
+            raise ValueError("Decoding knows only the stock LabelHead. Give the model a decoder_for of its own.")
         weights = model.embedding.weight, model.label_head.inputs.weight, model.label_head.output.weight
         sums = [weight.sum(dtype=torch.float64).item() for weight in weights]
         if model not in self._tables or self._tables[model][0] != sums:

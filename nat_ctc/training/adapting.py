@@ -2,6 +2,7 @@
 
 import copy
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, count, islice
 from random import Random
@@ -82,11 +83,12 @@ def adapt(
     segmenter: Segmenter,
     train: Sequence[Pair],
     valid: Sequence[Pair],
-    goes_on: Callable[[int, float], bool],
+    deadline: float,
+    report: Callable[[int, float], None],
 ) -> CtcTranslator:
     """The moving average of the weights that had the lowest loss on `valid`; or `start`, if none beat it.
 
-    After each round, `goes_on` gets the updates so far and the loss in bits a token, and may end the training.
+    After each round, `report` gets the updates so far and the loss in bits a token. `deadline` is by `time.monotonic`.
     """
     torch.manual_seed(1)
     device, groups, model = start.embedding.weight.device, by_length(train), copy.deepcopy(start).train()
@@ -115,11 +117,12 @@ def adapt(
             for parameter, original in zip(model.parameters(), start.parameters(), strict=True):
                 parameter.lerp_(original, ANCHOR)
         average.update_parameters(model)
-        if update % size == 0:
+        if (is_late := time.monotonic() > deadline) or update % size == 0:
             bits = loss_of(candidate := cast(CtcTranslator, copy.deepcopy(average.module)))
             waited = 0 if bits < lowest * (1 - _LEAST_GAIN) else waited + 1
             if bits < lowest:
                 best, lowest = candidate, bits
-            if not goes_on(update, bits) or waited == _PATIENCE:
+            report(update, bits)
+            if is_late or waited == _PATIENCE:
                 break
     return best

@@ -75,21 +75,25 @@ class Objective:
         if self.label_prior or self.consistency_weight or self.ngram_weight:
             final = Head(final.hidden, model.logits(final))
         output = sample_output(model.embedding.weight, problem, self.sampled_labels)
-        with torch.set_grad_enabled(torch.is_grad_enabled() and self.ngram_weight < 1):  # else it is only logged
-            if model.label_head is not None and self.head_weight:
-                states = model.label_head(problem.columns[:, 1:], model.embedding)
-                outcome, head_loss = _score_both_ways(final.hidden, states, output)
-                loss = outcome.loss.lerp(head_loss, self.head_weight)
-            else:
+        head_loss = None
+        if model.label_head is not None and self.head_weight:
+            states = model.label_head(problem.columns[:, 1:], model.embedding)
+            outcome, head_loss = _score_both_ways(final.hidden, states, output)
+        else:
+            with torch.set_grad_enabled(torch.is_grad_enabled() and self.ngram_weight < 1):  # else it is only logged
                 outcome = _score(final, problem, output)
-                loss = outcome.loss
+
+        def with_head(plain: Tensor) -> Tensor:
+            return plain if head_loss is None else plain.lerp(head_loss, self.head_weight)
+
+        loss = with_head(outcome.loss)
         if intermediate and self.intermediate_weight:
             mean = torch.stack([_score(head, problem, output).loss for head in intermediate]).mean()
             loss = loss.lerp(mean, self.intermediate_weight)
         if self.ngram_weight:
             score = bigram_f_score(model.logits(final), frames.live, problem.columns, batch.target_lengths)
             mismatch = (1 - score) * batch.target_lengths * outcome.aligned
-            loss = loss.lerp(mismatch.sum(), self.ngram_weight)
+            loss = loss.lerp(with_head(mismatch.sum()), self.ngram_weight)
         loss = (loss + frames_loss) / views
         if self.consistency_weight:
             loss = loss + self.consistency_weight * disagreement(model.logits(final), frames.live)

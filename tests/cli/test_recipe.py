@@ -105,3 +105,10 @@ def test_the_quickstart_keeps_ngram_matching_only_if_chrf_does_not_fall(tmp_path
 )
 def test_tuning_does_not_buy_bleu_by_cutting_sentences_short(scores, best):
     assert climb(lambda at: Scores(*scores[at]), 0, lambda at: [min(at + 1, 2)])[0] == best
+
+
+def test_a_recipes_batches_do_not_multiply_with_the_gpus_in_sight(tmp_path, monkeypatch):
+    words = []
+    monkeypatch.setattr(commands, "run", lambda *command, log: words.extend(command) or [])
+    commands.train(tmp_path, tmp_path / "run", QUICK, 10)
+    assert words[words.index("--distributed-world-size") + 1] == "1"

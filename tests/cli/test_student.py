@@ -11,10 +11,11 @@ from nat_ctc import Translator
 from nat_ctc.folders import read_manifest
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes import commands, presets, student
-from nat_ctc.text.lines import read_lines
+from nat_ctc.text.lines import read_lines, write_lines
 from nat_ctc_data_prep import grammar
 from nat_ctc_data_prep.corpus import read_pairs, write_pairs
 from tests.fairseq_tools import SMALL, in_process
+from tests.test_stored import STORED
 
 PAIR = "en", "de"
 
@@ -44,12 +45,19 @@ def test_a_larger_budget_goes_on_from_before_the_cooldown(teacher, tmp_path, mon
         in_process(*command, "--mono", tmp_path / "test.en")
 
 
+def test_paragraphs_are_split_so_that_none_stands_for_its_own_translation(tmp_path):
+    write_lines(tmp_path / "mono", ["A dog runs. " * 100, "", "a" * 1001, "It is. Short."])
+    inputs = student.Inputs(PAIR, "teacher", None, [tmp_path / "mono"], [], None, None, [])
+    assert list(inputs.sentences()) == [*["A dog runs."] * 100, "It is. Short."]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("corpus --hours 1", "--hours is for a recipe without"),
         ("--teacher t --mono m -s en -t de --scale 1", "--scale is for a recipe with a"),
         ("--teacher t -s en -t de", "--teacher with --mono"),
+        ("--teacher t --mono m -s en -t pt-BR", "language codes of letters"),
     ],
 )
 def test_the_two_recipes_do_not_mix(flags, message):
@@ -73,6 +81,15 @@ def test_finetune_learns_a_word_and_keeps_the_rest(exported, data, tmp_path):
         in_process(*command, exported)
 
 
+@pytest.mark.parametrize("old", ["model-1", "model-2"])
+def test_finetune_that_gains_nothing_leaves_the_model_as_it_was(old, tmp_path, monkeypatch):
+    monkeypatch.setattr("nat_ctc.training.adapting.RATE", 0)
+    flags = "--model", STORED / old, "--train", STORED / "data-1/text/train", "--minutes", 0
+    in_process("nat-ctc", "finetune", *flags, "--out", tmp_path / "same")
+    found = Translator(tmp_path / "same").translate(read_lines(STORED / "data-1/text/test.en"))
+    assert found == list(read_lines(STORED / f"{old}.hyp"))
+
+
 def test_compare_takes_every_kind_of_model(trained, teacher, exported, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(trained.best, "=a|b$.pt")
@@ -89,5 +106,7 @@ def test_compare_takes_every_kind_of_model(trained, teacher, exported, data, tmp
     assert autoregressive["path_entropy"] == "" and (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(FileExistsError):
         in_process("nat-ctc", "compare", exported, "--data", data, "--out", "t.md")
+    with pytest.raises(ValueError, match="must be cpu, cuda"):
+        in_process("nat-ctc", "compare", trained.best, "--data", data, "--device", "gpu")
     with pytest.raises(ValueError, match="no dev split"):
         in_process("nat-ctc", "compare", exported, "--data", data, "--split", "dev")

@@ -95,3 +95,9 @@ def test_a_sampled_loss_is_close_to_the_full_one(head_weight):
     sampled, _ = loss_and_gradients(model, head_weight=head_weight, sampled_labels=200)
     assert sampled != full
     assert sampled == pytest.approx(full, rel=0.05)
+
+
+def test_ngram_matching_still_trains_the_head():
+    model = small_model()
+    loss_and_gradients(model, head_weight=0.7, ngram_weight=1)
+    assert model.label_head.output.weight.grad.abs().sum() > 0
