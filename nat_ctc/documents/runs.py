@@ -10,6 +10,8 @@ type TranslateRun = Callable[[Marked], Marked]
 type _Key = tuple[str | Role, ...]
 
 _SPACES = re.compile(r"[ \t\r\n]+")
+# Without words, 3.10 may be a version or a section. Unlike 1,500 or 1.250, it cannot be misread if it stays.
+_QUANTITY = re.compile(r"\d[.,]\d{3}|[$£¥€] ?\d++[.,]\d|\d[.,]\d++\s?[%$£¥€°]")
 # Line breaks, and what XML or UTF-8 cannot hold.
 _UNWRITABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
 
@@ -92,7 +94,7 @@ def in_one_batch[T](convert: Callable[[TranslateRun], T], translate: Callable[[l
     translations: dict[_Key, Marked] = {}
 
     def translate_run(run: Marked) -> Marked:
-        if not has_letters(plain(run)):
+        if not (has_letters(text := plain(run)) or _QUANTITY.search(text)):
             return run
         before, middle, after = _trimmed(merged(run))
         middle = map_text(middle, _unwrapped)

@@ -21,6 +21,9 @@ _NO_TIMING = "expected a timing such as 00:00:01,000 --> 00:00:02,500."
 _OVERRIDE = r"\{\\[^{}]*+\}"  # as in {\an8}
 _DASH = re.compile(rf"((?:<[^<>]*+>|{_OVERRIDE}|[ \t])*+)([-\u2010-\u2014](?![\d-])[ \t]*+)")
 
+_SPEAKER = re.compile(r"(?:<[^<>]*+>)*+[A-Z][A-Z .'\d]++:(?: |$)")
+_SOUND = re.compile(rf"(?:<[^<>]*+>|{_OVERRIDE})*+(?:\[[^\[\]]++\]|\([^()a-z]++\))(?:<[^<>]*+>)*+")
+
 
 def _cues(lines: list[str]) -> Iterator[list[int]]:
     """The indices of each cue's lines of text."""
@@ -42,8 +45,13 @@ def _cues(lines: list[str]) -> Iterator[list[int]]:
 
 
 def _turns(lines: list[str]) -> list[list[str]]:
-    """The lines of each speaker."""
-    starts = [at for at, line in enumerate(lines) if not at or _DASH.match(line)]
+    """The lines of each speaker, and each line that describes a sound."""
+    sounds = {at for at, line in enumerate(lines) if _SOUND.fullmatch(line)}
+    starts = [
+        at
+        for at, line in enumerate(lines)
+        if not at or _DASH.match(line) or _SPEAKER.match(line) or at in sounds or at - 1 in sounds
+    ]
     return [lines[start:end] for start, end in pairwise([*starts, len(lines)])]
 
 

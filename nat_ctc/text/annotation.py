@@ -8,16 +8,19 @@ from typing import NamedTuple
 from nat_ctc.text import capitals
 from nat_ctc.text.glossary import Glossary
 from nat_ctc.text.lines import visible
-from nat_ctc.text.markup import Marked, Role, Tag
+from nat_ctc.text.markup import MARK, Marked, Role, Tag
 from nat_ctc.text.spans import TYPOGRAPHY, Span, SpanFinder, set_apart
 from nat_ctc.text.subwords import GAP, Subwords
 from nat_ctc.text.verbatim import Kind
 
 # In an annotated text, GAP stands for a span, MARK for a `Mark`, and BREAK for what parts two sentences.
 # No normalised line holds any of the three.
-MARK, BREAK = "\v", "\f"
+BREAK = "\f"
 _FOLDED = re.compile(f"[{''.join(TYPOGRAPHY)}]|[^\\S{GAP}{MARK}]{{2,}}|[^\\S{GAP}{MARK} ]")
-_LIST_MARKER = re.compile(r"[ \t]*+(?:(?:[-*+•‣◦–]|#{1,6}|>+|\[[ xX]\]|\d{1,3}(?:\)|\.(?= +[A-Z])))[ \t]++)++")
+_LIST_MARKER = re.compile(
+    r"[ \t]*+(?:(?:[-*+•‣◦–]|#{1,6}|>+|//+|\[[ xX]\]|\(?\d{1,3}\)(?! +\d{3})|\d{1,3}\.(?= +[A-Z]))[ \t]++)++"
+)
+_NOTE_OR_BREAK = re.compile(rf"(?<=[a-z]{{3}}[.!?])(?:{MARK}*+{GAP})++{MARK}*+(?=$|{BREAK}| [^a-z])|{BREAK}")
 _TWO_CAPITALS = re.compile(r"[^\W\d_a-z]{2}")
 
 
@@ -119,15 +122,15 @@ class Annotator:
         if glossary is not None:
             terms, spans = _settle(glossary.find(line), spans)
             if placeholders and not hints:
-                spans += [
-                    Span(start, end, Kind.TERM, line[start:end], translation) for start, end, translation in terms
-                ]
-            else:
-                edits += [edit for term in terms for edit in term_edits(*term)]
+                whole = [term for term in terms if MARK not in line[term[0] : term[1]]]  # a span cannot hold a tag
+                spans += [Span(start, end, Kind.TERM, line[start:end], target) for start, end, target in whole]
+                terms = sorted(set(terms).difference(whole))
+            edits += [edit for term in terms for edit in term_edits(*term)]
         if _TWO_CAPITALS.search(line):
             line = self._fold_capitals(line, spans, edits, placeholders)
         found = apply(line, [*edits, *span_edits(spans)])
-        return found._replace(breaks=[prefix[0], *found.breaks]) if prefix else found
+        found = found._replace(breaks=[prefix[0], *found.breaks]) if prefix else found
+        return _with_notes_apart(found) if found.spans else found
 
     def _fold_capitals(self, line: str, spans: list[Span], edits: list[Edit], placeholders: bool) -> str:
         """Adds to `spans` and `edits`."""
@@ -143,6 +146,17 @@ class Annotator:
         for start, word in words:
             letters[start : start + len(word)] = word
         return "".join(letters)
+
+
+def _with_notes_apart(annotated: Annotated) -> Annotated:
+    """A footnote's mark after a stop, as in "It works.[1] Try it", belongs to neither sentence."""
+    old, breaks = iter(annotated.breaks), list[Tag | str]()
+
+    def replace(found: re.Match[str]) -> str:
+        breaks.extend([next(old)] if found[0] == BREAK else ["", ""])
+        return BREAK if found[0] == BREAK else BREAK + found[0] + BREAK
+
+    return annotated._replace(text=_NOTE_OR_BREAK.sub(replace, annotated.text), breaks=breaks)
 
 
 def _shifted(edit: Edit, by: int) -> Edit:

@@ -27,7 +27,10 @@ def _runs(line: str) -> Iterator[list[re.Match[str]]]:
         if word[0].isupper():
             run.append(word)
         elif run:
-            yield run
+            # In "NOTE: I am here", the last capital is the usual spelling of a word that goes with what follows.
+            is_usual = len(run[-1][0]) == 1 and line[run[-1].end() : word.start()].isspace()
+            if run := run[:-1] if is_usual else run:
+                yield run
             run = []
     if run:
         yield run
@@ -55,7 +58,7 @@ def fold(subwords: Subwords, line: str) -> tuple[list[tuple[int, str]], list[Ran
             and (len(run) > 1 or not _is_named(line, word))
             for word, count in zip(long, pieces, strict=True)
         )
-        if any(shouted) or (len(run) > 1 and long and line.isupper()):
+        if any(shouted) or (long and line.isupper() and (len(run) > 1 or _is_exclaimed(subwords, line, long[0]))):
             passages.append((run[0].start(), run[-1].end()))
             for word in run:
                 starts = bool(_SENTENCE_START.search(line, max(word.start() - 8, 0), word.start()))
@@ -63,6 +66,11 @@ def fold(subwords: Subwords, line: str) -> tuple[list[tuple[int, str]], list[Ran
         else:
             acronyms += [word.span() for word, count in zip(long, pieces, strict=True) if count >= min(len(word[0]), 3)]
     return words, passages, acronyms
+
+
+def _is_exclaimed(subwords: Subwords, line: str, word: re.Match[str]) -> bool:
+    """Whether a word that is too short to tell from an acronym makes a sentence, as "NO!" does."""
+    return line.startswith((".", "!", "?"), word.end()) and is_known(subwords, word[0])
 
 
 def _is_named(line: str, word: re.Match[str]) -> bool:

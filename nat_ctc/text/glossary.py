@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from nat_ctc.text.lines import normalise
+from nat_ctc.text.markup import MARK
 
-_TOKEN = re.compile(r"[^\W_]+|[^ \t\u00a0]")
+# A hyphen between letters counts as a space, and a tag as nothing.
+_TOKEN = re.compile(rf"[^\W_]+|(?!(?<=[^\W\d_])[-‐‑][^\W\d_])[^ \t\u00a0\u202f{MARK}]")
 _ENGLISH_PLURALS = [
     ("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"), ("ices", "ex"), ("ices", "ix"), ("ses", "sis"),
     ("men", "man"), ("children", "child"), ("people", "person"), ("feet", "foot"), ("teeth", "tooth"),
-    ("mice", "mouse"), ("ria", "rion"),
+    ("mice", "mouse"), ("ria", "rion"), ("zzes", "z"),
 ]  # fmt: skip
 _NO_PLURALS = frozenset({"does", "goods", "has", "his", "its", "means", "news", "this", "was", "yes"})
 _UMLAUTS = {"a": "[aä]", "o": "[oö]", "u": "[uü]", " ": r"\w{0,3}[ -]?", "-": "[ -]?"}
@@ -68,7 +70,11 @@ class Glossary:
                 _, end, word = tokens[last]
                 if target := self._translation(prefix, word, line[start:end]):
                     found.append((start, end, target))
-                prefix, last = f"{prefix} {word}", last + 1
+                last += 1
+                if self._is_english and last < len(tokens) and tokens[last][2] == "of":  # as in "points of sale"
+                    forms = (word, *_singulars(word))
+                    word = next((form for form in forms if f"{prefix} {form} of" in self._prefixes), word)
+                prefix = f"{prefix} {word}"
         taken, chosen = bytearray(len(line)), []
         for start, end, target in sorted(found, key=lambda term: term[0] - term[1]):
             if not any(taken[start:end]):
@@ -80,6 +86,6 @@ class Glossary:
 @lru_cache(maxsize=4096)
 def usage(term: str) -> re.Pattern[str]:
     """What finds a target term in a translation, also where it is inflected or part of a compound."""
-    stems = re.sub(r"(?<=\w{4})(?:e[nmrs]?|[ns])\b", "", term.lower())
+    stems = re.sub(r"(?<=\w{4})(?:e[nmrs]?|[ns])(?![^ ])", "", term.lower())
     pattern = "".join(_UMLAUTS.get(letter) or re.escape(letter) for letter in stems)
     return re.compile(pattern if len(stems) > 3 else rf"(?<!\w){pattern}(?=(?:e[nrs]?|[ns])?(?!\w))", re.IGNORECASE)

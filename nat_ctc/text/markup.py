@@ -4,6 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from enum import Enum, auto
+from html import unescape
+
+MARK = "\v"  # holds a tag's place while a line is searched for spans and terms
 
 
 class Role(Enum):
@@ -37,16 +40,20 @@ BLOCKS = frozenset(
 UNTRANSLATED = frozenset({"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "tt", "var"})
 _STYLES = frozenset({"a", "b", "em", "font", "i", "mark", "s", "small", "span", "strong", "sub", "sup", "u", "wbr"})
 _BOOLEAN_ATTRIBUTES = "checked|controls|disabled|download|hidden|multiple|open|readonly|required|selected"
+_ATTRIBUTE = r"[\w:@.()\[\]-]++"  # templates have the likes of @click and [value]
 _TOKEN = re.compile(
-    rf"""(?P<comment> <!--(?:(?!--).){{0,1000}}+--> | <[!?][A-Za-z][^<>]{{0,300}}+> )
-    | < (?P<end>/)? (?P<name>[A-Za-z][\w:.-]{{0,40}}+)
-      (?: (?:\s++[\w:-]++)*? \s++[\w:-]++\s*+= (?: "[^"<]*+" | '[^'<]*+' | [^<>] )*+
-        | (?:\s++(?:{_BOOLEAN_ATTRIBUTES}))*+ \s*+ /? ) >
-    | (?P<code> `[^`]{{1,300}}+` )
-    | (?P<link> !?\[ (?=[^\[\]]{{1,300}}+\]\() ) | (?P<address> \]\( (?:[^()\s]|\([^()\s]*+\))++ (?:\s"[^"]*+")? \) )
+    rf"""(?P<comment> <!--(?:(?!-->|<!--).){{0,1000}}+--> | <[!?][A-Za-z][^<>]{{0,300}}+> )
+    | < (?P<end>/)? (?P<name> (?!PRI[douxX])[A-Za-z][\w:.-]{{0,40}}+ | \d{{1,2}}(?=/?>) )
+      (?: (?:\s++{_ATTRIBUTE})*? \s++{_ATTRIBUTE}\s*+= (?: "[^"<]*+" | '[^'<]*+' | [^<>] )*+
+        | (?:\s++(?:{_BOOLEAN_ATTRIBUTES}))*+ \s*+ /? | (?P<words> (?:\s++[a-z-]++){{1,8}}+ ) ) >
+    | (?P<layout> <!\[CDATA\[ | \]\]> | (?<=\S)[ ]*+\t\s*+ ) | (?P<pipe> (?<!\\)\| )
+    | (?P<code> ``(?!`) .{{1,300}}? `` | `[^`]{{1,300}}+` )
+    | (?P<link> !?\[ (?=[^\[\]]{{1,300}}+\]\() | (?<![\w\]])\[ (?=[^\W\d][^\[\]]{{1,300}}+\]\[) )
+    | (?P<address> \]\( (?:[^()\s]|\([^()\s]*+\))++ (?:\s"[^"]*+")? \) | \]\[ [^\[\]]{{0,80}}+ \] )
     | (?P<emphasis> \*{{1,3}} | _{{1,3}} | ~~ )""",
     re.VERBOSE | re.DOTALL,
 )
+_SPECIAL_NAME = re.compile(r"__[a-z\d]++(?:_[a-z\d]++)*+__")
 _NOT_FOR_TRANSLATION = re.compile(r"""\stranslate\s*=\s*["']?no\b|\sclass\s*=\s*["'][^"']*\bnotranslate\b""")
 
 
@@ -77,6 +84,10 @@ def _pairs(text: str, tokens: list[re.Match[str]]) -> dict[int, int]:
 
 def _lone_role(text: str, token: re.Match[str]) -> Role | None:
     """The role of a token that has no partner, or None if it is text."""
+    if token["words"]:  # only an end tag tells <video autoplay> from "if a<b and c>d"
+        return None
+    if token["layout"] or (token["pipe"] and text[0] == text[-1] == "|"):  # between the cells of a table
+        return Role.BREAK
     if token["comment"] or (token["name"] or "").lower() in _STYLES:
         return Role.VOID
     if token["name"]:  # between words, as in "Replace <file> with" or "Click <img src=a.png> to", it is one of them
@@ -97,9 +108,9 @@ def parse(text: str) -> Marked:
         role: Role | None
         if index in pairs and (name in UNTRANSLATED or _NOT_FOR_TRANSLATION.search(token[0])):
             role, end = Role.BREAK if name in BLOCKS else Role.WORD, tokens[pairs[index]].end()
-        elif name in BLOCKS:
+        elif name in BLOCKS and (index in pairs or not token["words"]):
             role = Role.BREAK
-        elif index in pairs and token["emphasis"] == "__" and text[end : tokens[pairs[index]].start()].islower():
+        elif index in pairs and token["emphasis"] == "__" and _SPECIAL_NAME.match(text, start):
             role, end = Role.WORD, tokens[pairs[index]].end()  # __init__
         else:
             role = Role.OPEN if index in pairs else Role.CLOSE if index in closing else _lone_role(text, token)
@@ -107,6 +118,18 @@ def parse(text: str) -> Marked:
             marked += filter(None, (text[done:start], Tag(role, text[start:end])))
             done = end
     return [*marked, text[done:]] if done < len(text) else marked
+
+
+def spelt_out(text: str) -> str:
+    """With the characters for the references that are part of a word, as in `caf&eacute;` and `don&#39;t`."""
+
+    def replace(found: re.Match[str]) -> str:
+        character, (start, end) = unescape(found[0]), found.span()
+        touches = text[start - 1 : start].isalpha() + text[end : end + 1].isalpha()
+        is_in_word = touches == 2 if character in ("'", "’") else touches and character.isalpha()
+        return character if is_in_word else found[0]
+
+    return re.sub(r"&#?\w{2,10};", replace, text)
 
 
 def unparse(marked: Marked) -> str:

@@ -6,6 +6,7 @@ from datetime import date
 from functools import cache
 from typing import Any
 
+from nat_ctc.text.markup import MARK
 from nat_ctc.text.verbatim import MONTH, SEPARATORS, UNIT
 
 # Babel has no written ordinals. Where a language is not listed, an ordinal stays as it is.
@@ -14,16 +15,25 @@ _ORDINALS |= {"es": "º", "fr": "e", "it": "º", "nl": "e", "pt": "º"}
 _FIGURES = re.compile(r"(?<![\d.,:/])[.,]?\d++(?:[.,]\d++)*+(?![:/]\d)")
 _SUFFIX = re.compile(rf"(?<=\d)(?:(?P<ordinal>st|nd|rd|th)|{UNIT})$")
 # What makes a number such as 3.14 a label or a time, and no quantity.
+_PRODUCTS = "Android|Angular|Bluetooth|Debian|Django|Firefox|Java|Linux|Node|Python|Ruby|Rust|Ubuntu|Windows|[A-Z]{3,5}"
+_CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|CZK|AUD|CAD|INR|SEK|Rs"
 _LABEL = re.compile(
     r"(?:\b(?i:v|ver|version|release|build|update|patch|section|chapter|chap|article|art|paragraph|clause|rule|annex"
     r"|figure|fig|table|step|item|no|part|page|lesson|exercise|equation|theorem|kapitel|abschnitt)s?\.? ?|§ ?"
-    r"|(?<=[\w,] )(?!(?:USD|EUR|GBP|CHF|JPY|CNY|CZK|Rs) )[A-Z]\w+ |\b(?:[a-z]+[A-Z]\w*|Python|Android|Windows|Java) )"
+    r"|\b(?i:version(?: number)?(?::| is| was)(?: now)?|(?:up|down)grad\w+ (?:from|to)|call|dial|fax|phone|tel)[.:]? "
+    rf"|\b(?!(?:{_CURRENCIES}|[A-Z][a-z]+day) )(?:(?<=[\w,] )[A-Z]\w+|[a-z]+[A-Z]\w*|{_PRODUCTS}) "
+    r"|[A-Z]{2}/|[a-z]{3}(?:[=~<>!]=|@))"
     r"(?:[\d.]+(?:,| and| or| to) )*$"
 )
-_QUANTITY = re.compile(rf" ?(?:%|°|(?:per ?cent|[mb]illion|trillion|thousand|times|points?|{UNIT})\b)")
+_QUANTITY = re.compile(
+    rf" ?(?:%|°|(?:per ?cent|[mb]illion|trillion|thousand|times|inch(?:es)?|feet|{UNIT}|{_CURRENCIES}"
+    r"|(?:point|dollar|euro|pound|cent|(?:kilo|centi|milli)?(?:met(?:re|er)|gram|lit(?:re|er))|mile|ton(?:ne)?|degree"
+    r"|second|minute|hour|day|week|month|year|star)s)\b)",
+    re.IGNORECASE,
+)
 _HOUR = re.compile(r"(?:[01]?\d|2[0-4])\.[0-5]\d")
 _BEFORE_TIME = re.compile(r"\b(?i:at|until|till|um) $")
-_AFTER_TIME = re.compile(r" ?(?:(?i:[ap]\.?m|o'clock|uhr)|GMT|UTC|BST|CET)\b")
+_AFTER_TIME = re.compile(r"(?: (?:to|and|until|[-–]) \d\d?\.\d\d)? ?(?:(?i:[ap]\.?m|o'clock|uhr)|GMT|UTC|BST|CET)\b")
 
 
 def digits(span: str) -> str | None:
@@ -59,6 +69,8 @@ def _conversion(languages: tuple[str, str]) -> tuple[re.Pattern[str], dict[int, 
 
 def _is_label(text: str, before: str, after: str) -> bool:
     """Whether a number such as 3.14 is a version, a section or a time."""
+    if len(re.findall("[A-Z]{2,}", around := f"{before} {after}")) > 1 and around.isupper():  # no capital marks a name
+        before, after = before.lower(), after.lower()
     if not re.fullmatch(r"\d+\.\d+(?:[-–]\d+\.\d+)?", text) or _QUANTITY.match(after):
         return False
     is_time = _AFTER_TIME.match(after) or (
@@ -78,7 +90,8 @@ def number(line: str, start: int, end: int, languages: tuple[str, str]) -> str:
         text = text[: suffix.start()] + ending
     if not re.search(r"[.,]\d", text) or (conversion := _conversion(languages)) is None:
         return text
-    if _is_label(text, line[max(start - 40, 0) : start], line[end : end + 12]):
+    before, after = (side.replace(MARK, "") for side in (line[max(start - 40, 0) : start], line[end : end + 24]))
+    if _is_label(text, before, after):
         return text
     quantity, table = conversion
 
@@ -92,7 +105,7 @@ def english_date(text: str, language: str) -> str | None:
     """A day and a month, perhaps with a year, in `language`. None if there is no such date or language."""
     from babel.dates import format_date, format_skeleton
 
-    [month], [day, *year] = re.findall(MONTH, text), map(int, re.findall(r"\d+", text))
+    [month], [day, *year] = re.findall(MONTH, text.title()), map(int, re.findall(r"\d+", text))
     try:
         when = date(year[0] if year else 2000, "JanFebMarAprMayJunJulAugSepOctNovDec".index(month[:3]) // 3 + 1, day)
     except ValueError:

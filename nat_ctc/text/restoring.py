@@ -141,6 +141,8 @@ def _spaced(pieces: list[Piece], spans: dict[int, Span]) -> list[Piece]:
             result.append(Piece(" "))
         result.append(piece)
         last, tail = span, (tail + text)[-2:]
+    if [piece.text for piece in result[-2:]] == [" ", "."]:  # where the model meant to write another placeholder
+        del result[-2]
     return result
 
 

@@ -2,16 +2,16 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, islice
 from math import ceil
 from operator import itemgetter
 from typing import NamedTuple
 
-from nat_ctc.text.annotation import BREAK, MARK, Annotated, Annotator, Edge, Mark, typewriter
+from nat_ctc.text.annotation import BREAK, Annotated, Annotator, Edge, Mark, typewriter
 from nat_ctc.text.glossary import Glossary
 from nat_ctc.text.lines import visible
-from nat_ctc.text.markup import Marked, Tag, parse
+from nat_ctc.text.markup import MARK, Marked, Role, Tag, parse, spelt_out
 from nat_ctc.text.sentences import sentence_ranges
 from nat_ctc.text.spans import Span
 from nat_ctc.text.subwords import GAP, HINT_MARKS, PLACEHOLDERS, Subwords
@@ -19,7 +19,7 @@ from nat_ctc.text.verbatim import HINT
 
 MOST_TOKENS = 128  # in a segment
 SLOTS = len(PLACEHOLDERS) // 2  # for numbers, and as many for other spans
-_MAY_HAVE_MARKUP = re.compile(r"[<*_~`\[]")
+_MAY_HAVE_MARKUP = re.compile(r"[<*_~`\[|\t]")
 _SPACE = rf"[^\S{GAP}{MARK}]"
 _LEADING = re.compile(rf"(?:{MARK}*+(?:{_SPACE}|$))*+")
 _TRAILING = re.compile(rf"(?:{MARK}*+{_SPACE})*+")  # for the reversed text
@@ -35,6 +35,14 @@ class Passage(NamedTuple):
     translation: str = ""
 
 
+class Padding(NamedTuple):
+    """Whether the source has a space `before` and `after` some tags in a row that hold no text, as an image does."""
+
+    tags: int
+    before: bool
+    after: bool
+
+
 class Segment(NamedTuple):
     """Subword ids, what each placeholder among them stands for, and what to put back around their translation."""
 
@@ -44,6 +52,7 @@ class Segment(NamedTuple):
     tags: Sequence[tuple[float, Tag]] = ()
     capitals: Sequence[Passage] = ()
     terms: Sequence[Passage] = ()
+    padding: Mapping[Tag, Padding] | None = None  # for the whole line, in its first segment; by the first tag of a row
 
     @property
     def needs_alignment(self) -> bool:
@@ -66,6 +75,16 @@ def without_marks(text: str, marks: Iterator[Mark]) -> tuple[str, Placed[Mark]]:
         return text, []
     parts = re.sub(f"(?<= )({MARK}[{MARK} ]*)", lambda found: found[0].replace(" ", ""), text).split(MARK)
     return "".join(parts), [(offset, next(marks)) for offset in accumulate(map(len, parts[:-1]))]
+
+
+def _padding(annotated: Annotated) -> dict[Tag, Padding]:
+    text, marks, found = annotated.text, iter(annotated.marks), {}
+    for row in re.finditer(f"{MARK}+", text):
+        tags = [mark for mark in islice(marks, len(row[0])) if isinstance(mark, Tag)]
+        depths = list(accumulate((tag.role == Role.OPEN) - (tag.role == Role.CLOSE) for tag in tags))
+        if tags and min(depths) == depths[-1] == 0:
+            found[tags[0]] = Padding(len(tags), text.endswith(" ", 0, row.start()), text.startswith(" ", row.end()))
+    return found
 
 
 class Segmenter:
@@ -92,7 +111,12 @@ class Segmenter:
             if self.glossary is None and not line.startswith((" ", "-", "–")) and not HINT.search(line):
                 return self._segments(typewriter(line) if self.placeholders else line, iter(()), iter(()))
             line = parse(visible(line)) if _MAY_HAVE_MARKUP.search(line) else [line]
-        return self._chunks(self.annotator(line, self.placeholders, self.hints, self.glossary))
+            line = [spelt_out(item) if isinstance(item, str) and "&" in item else item for item in line]
+        annotated = self.annotator(line, self.placeholders, self.hints, self.glossary)
+        segments = self._chunks(annotated)
+        if annotated.marks and (padding := _padding(annotated)):
+            segments[0] = segments[0]._replace(padding=padding)
+        return segments
 
     def _chunks(self, annotated: Annotated) -> list[Segment]:
         """White space around a break, and at either end, stays as it is."""

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nat_ctc.text import capitals, notation
-from nat_ctc.text.markup import Tag
+from nat_ctc.text.markup import MARK, Tag
 from nat_ctc.text.subwords import GAP, Subwords
 from nat_ctc.text.verbatim import Kind, Verbatim
 
 TYPOGRAPHY = dict.fromkeys("‘’‚´", "'") | dict.fromkeys("“”„", '"') | dict.fromkeys("‐‑–—", "-") | {"…": "..."}
-_UNNAMED_FIELD = re.compile(r"%[-+#\d.*]*+(?:hh|h|ll|l|z)?[A-Za-z@](?![A-Za-z_])|\{(?:[!:][^{}]*)?\}")
+_UNNAMED_FIELD = re.compile(r"%[-+#'\d.*]*+(?:<PRI|(?:hh|ll|[hlzLjt])?[A-Za-z@](?![A-Za-z_]))|\{(?:[!:][^{}]*)?\}")
 _NAME_BEFORE = re.compile(r"(?<!\w)[A-Z][a-z]+ $")
 _YEAR = re.compile(r"(?:19|20)\d\d")
+_MOST_TAGS = 4  # between a span and a word that it touches
 _NUMERIC = Kind.NUMBER, Kind.DATE
 
 
@@ -99,11 +100,13 @@ def _merged(line: str, group: list[Span]) -> Span:
 
 def set_apart(line: str, span: Span) -> tuple[Span, str]:
     """What stands for `span` in the model's text. A word that touched it would lose its word-start mark."""
-    left, right = line[span.start - 1 : span.start], line[span.end : span.end + 2]
+    left = line[max(span.start - _MOST_TAGS, 0) : span.start].rstrip(MARK)[-1:]
+    right = line[span.end : span.end + 2]
+    if left.isalpha():  # as in H<sub>2</sub>O
+        right = line[span.end : span.end + _MOST_TAGS].lstrip(MARK)[:2]
     # Scripts without case have no spaces either, and the ending of "1990s" is no word.
     is_left, is_right = (side.lower() != side.upper() for side in (left, right[:1]))
     is_right &= not (span.is_numeric and re.fullmatch(r"s\W?", right))
-    joined = (
-        span._replace(joins_left=is_left, joins_right=is_right and not span.is_numeric) if is_left or is_right else span
-    )
+    joins_right = is_right and (is_left or not span.is_numeric)
+    joined = span._replace(joins_left=is_left, joins_right=joins_right) if is_left or is_right else span
     return joined, " " * is_left + GAP + " " * is_right

@@ -1,15 +1,15 @@
 """Turn the translations of a line's segments into translations of the line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from nat_ctc.text.alignment import Embedding, align
-from nat_ctc.text.lines import normalise, spaced
+from nat_ctc.text.lines import spaced, visible
 from nat_ctc.text.markup import Marked, Tag
 from nat_ctc.text.placement import place
 from nat_ctc.text.restoring import INSERTED, RESERVED, Piece, has_words, is_wordless, restore
-from nat_ctc.text.segments import Segment, Segmenter
+from nat_ctc.text.segments import Padding, Segment, Segmenter
 from nat_ctc.text.subwords import HINT_MARKS
 from nat_ctc.text.words import capitalise, enforce_terms, to_words
 
@@ -123,7 +123,26 @@ def _concatenate(
             confidence = 0.0 if index == INSERTED else part.confidences[index]
             tokens.append(Token(text, confidence, None if source is None else offset + source))
         offset += len(segment.ids)
-    return tokens
+    return _padded(tokens, segments[0].padding) if segments[0].padding else tokens
+
+
+def _padded(tokens: list[Token], padding: Mapping[Tag, Padding]) -> list[Token]:
+    """Tags that hold no text land before a word. Give them the spaces that they had, as in "dog[^1] is"."""
+    result, at = list[Token](), 0
+    while at < len(tokens):
+        size, before, after = padding.get(tokens[at].text, (1, False, False))  # type: ignore[arg-type]
+        row, following = tokens[at : at + size], tokens[at + size : at + size + 1]
+        is_whole = row[0].text in padding and all(isinstance(token.text, Tag) for token in row)
+        if not is_whole:
+            row = row[:1]
+        elif result and result[-1].text == " " and following and not str(following[0].text).isspace():
+            if not before:
+                row.append(result.pop())
+            elif after:
+                row.append(Token(" ", 0.0, None))
+        result += row
+        at += size if is_whole else 1
+    return result
 
 
 def _render(
@@ -176,7 +195,7 @@ def word_links(segmenter: Segmenter, line: str, segments: Sequence[Segment], joi
 
 def _source_words(segmenter: Segmenter, line: str, segments: Sequence[Segment]) -> list[int]:
     """For each token of the segments, the number of its word in `line`. Tokens are looked for from left to right."""
-    line, numbers, offset, number = normalise(line), [], 0, 0
+    line, numbers, offset, number = visible(line).strip(), [], 0, 0
 
     def skip(text: str | Tag) -> int:
         nonlocal offset, number

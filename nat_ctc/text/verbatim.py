@@ -30,15 +30,20 @@ class Kind(Enum):
 _LETTER, _SIGN = "\ue000", "\ue001"
 # No span is without one of these.
 HINT = re.compile(
-    r"[^a-z !\"'(),.:;?‘’“”„–—-](?:(?<![A-Z])|[A-Z]|(?<=[a-z].))|\.[A-Za-z]{2}|mailto:|-(?<!\w-)[-a-z]|\(\)"
+    r"[^a-z !\"'(),.:;?‘’“”„–—-](?:(?<![A-Z])|[A-Z]|(?<=[a-z].))|\.[A-Za-z]{2}|:[^ ]|-(?<!\w-)[-a-z]|\(\)"
 )
 SEPARATORS = ".,:/'\u00a0\u2009\u202f\u2013-"
 MONTH = (
     "Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t(?:ember)?)?|Oct(?:ober)?"
     "|Nov(?:ember)?|Dec(?:ember)?"
 )
-UNIT = "[kcmn]m|[kmµ]?g|[mc]?l|[kMG]Wh?|[kMG]?Hz|[kKMGT]B|mph|ms"
-_DAY = r"\d{1,2}+ (?:st|nd|rd|th)?+"
+# Symbols that spell no word, so they belong to a number also after a space.
+_SYMBOL = (
+    f"k?m/[hs]|[kcm]?m[²³]|[kcmnµμ{_LETTER}]m|[kmµμ{_LETTER}]g|[mc]l|[kMG]Wh?|[kMG]?Hz|[kKMGT]i?B"
+    "|[kMG]bps|mAh|dB|mph|ms|K[GM]|M[GLM]|CM"
+)
+UNIT = f"{_SYMBOL}|[gl]"
+_DAY = r"\d{1,2}+ (?i:st|nd|rd|th)?+"
 # Any other word after a stop is more likely a sentence that lacks its space.
 _ENDINGS = (
     "com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|online|shop|blog|news"
@@ -47,7 +52,8 @@ _ENDINGS = (
 )
 _PATTERNS = {
     Kind.DATE: [
-        rf"""(?<![\w.,:/\u2013-]) (?: (?:{MONTH})\.?[ ]{_DAY} | {_DAY}[ ](?:of[ ])?(?:{MONTH}) )
+        rf"""(?<![\w.,:/\u2013-]) (?! (?<=\b[Ii]n[ ]) \w++[ ]\d++[ ][a-z] )  # not "in March 15 people came"
+        (?: (?:{MONTH}|{MONTH.upper()})\.?[ ]{_DAY} | {_DAY}[ ](?i:of[ ])?(?:{MONTH}|{MONTH.upper()}) )
         (?: ,?[ ][12]\d{{3}} )? (?! \w | [{SEPARATORS}]\d | [ ]?% )"""
     ],
     Kind.ADDRESS: [
@@ -62,29 +68,51 @@ _PATTERNS = {
         rf"""(?<![\p{{Cased}}\d._-]) (?: [\p{{Cased}}\d_-]++ \. ){{1,16}}  # a domain or a file
         (?: [a-z]{{2}} | (?<=\p{{Lu}}{{3}}\.)[A-Z]{{2}} | (?i:{_ENDINGS}) | [a-z]++(?=/) )
         (?![\p{{Cased}}\d]) (?: (?::\d++)? / (?: [\p{{Cased}}\d_/#%&=~+@-] | [.,?:](?=[\w+-]) )*+ )?""",
+        r"(?<![^\s(\"']) (?: \*\.\w++ | \.[a-z][\w-]++ ) (?: [./][\w-]++ )*+",  # *.py, .gitignore
+        r"""(?<![\w:]) (?: \p{Hex}{1,4}+ (?: :\p{Hex}{1,4}+ ){5,7}+  # a MAC or IPv6 address
+        | (?: \p{Hex}{1,4}+ : ){1,6}+ (?: :\p{Hex}{1,4}+ ){1,6}+ ) (?!\w)""",
         r"(?<![\w@#]) [@#] [\p{Cased}_] [\p{Cased}\d_]*+",  # a handle or a hashtag
     ],
     Kind.FIELD: [
         r"""(?: (?<!\d) | (?=%[sd]\b) ) % (?: [A-Za-z_]{2,40} % (?![A-Za-z]\b) | % | \d{1,2} (?![\w$.]) | [A-Z]{3,}+
-        | (?: \d+\$ | \([\w.]+\) )? [-+#0]? (?:\*|\d{0,3}) (?:\.(?:\*|\d{1,3}))? (?:hh|h|ll|l|z)? [A-Za-z@] )
+        | (?: \d+\$ | \([\w.]+\) )? (?: [-+#0] | '(?=[\d.]*+l*+[dfiu]\b) )? (?:\*|\d{0,3}) (?:\.(?:\*|\d{1,3}))?
+          (?: <PRI\w{1,12}> | (?: hh|h|ll|l|z | [Ljt](?=[dfgiux]\b) )? [A-Za-z@] ) )
         (?: [:/.-] (?=%[A-Za-z]) )?""",
         r"""[%$]? \{ (?! \s* (?:\p{Cased}++[ ]){2} \p{Cased} ) (?: [^{}\v\f\r] | \{[^{}\v\f\r]{0,80}+\} ){0,80}+ \}
-        | (?<!\w) \$ [A-Za-z_] [A-Za-z\d_]*+""",
+        | (?<!\w) \$ (?: [A-Za-z_] [A-Za-z\d_]*+ | \(\w++\) ) (?: /\.?[\w-]++ (?:\.\w++)*+ )*+""",
+        r"<% [^<>\v\f\r]{1,80}? %> | \[\[ [^\[\]\v\f\r]{1,80}+ \]\]",
+        r"(?<![^\s(\"']) : [a-z] [a-z\d_]++ (?: :(?!\w) )?",  # a parameter, or an emoji's name
         r"& \#? [A-Za-z\d]{2,10} ; | \\[nrt]",  # an entity or an escape
     ],
-    Kind.EMOJI: [r"\p{Regional_Indicator}{1,2} | (?= \p{Extended_Pictographic} | [\d#*]\ufe0f?\u20e3 ) \X"],
+    Kind.EMOJI: [
+        r"\p{Regional_Indicator}{1,2} | (?= \p{Extended_Pictographic} | [\d#*]\ufe0f?\u20e3 ) \X",
+        r"(?<!\S) : -? [()DP] (?![\w(])",
+    ],
     Kind.CODE: [
         r"\b \p{Hex}{8} (?: -\p{Hex}{4} ){3} -\p{Hex}{12} \b",  # a UUID
+        r"\b [A-Z]{2}\d\d [ ][A-Z]{4} (?= [ ]\d{4} )",  # the start of an IBAN with a bank's letters
+        r"(?<![^\s(]) (?: \d{4}[ -] )? (?: [*•xX]{4}[ -] ){1,3} \d{4} \b",  # a masked card number
+        r"(?<![\w-]) 1-8\d\d (?: -[A-Z\d]++ )++ \b",  # 1-800-FLOWERS
+        r"\b 0x \p{Hex}++ \b",
+        r"(?<![\w'’]) [A-Za-z] (?= [<>=≤≥] ) | (?<= \w[<>=] ) [A-Za-z] \b",  # a variable, as in p=0.5
+        r"\b \w{1,32}+ (?: \[[a-z]\] )++",  # m[i]
+        r"</? [a-z][\w-]{0,30}+ >",  # a tag that a document shows as text
+        r"(?<![\w-]) [A-Z]{2,8}+ - \d [A-Z\d]*+ (?: -[A-Z\d]++ | \.\d++ )*+ (?!\w|,\d)",  # CVE-2021-44228
         r"(?<![\p{Cased}\d]) \p{Cased}++ \d [\p{Cased}\d_]*+ (?: \.\d++ )*+",  # A320
-        r"(?<![\w-]) --? [a-z] (?: [\w-]*+ (?<=--[\w-]*) | (?![\w']) )",  # a flag
+        # a flag, perhaps with its value
+        r"(?<![\w-]) --? [a-z] (?: [\w-]*+ (?<=--[\w-]*) (?: =\w++ (?: [-./:,]\w++ )*+ )? | (?![\w']) )",
         r"(?<![\w.]) (?: \w{1,64}+ \. ){0,8}+ [A-Za-z_]\w{0,64}+ \(\)",  # a call
+        r"""(?<![\w.:]) \w{2,64}+  # std::vector, os.path.join
+        (?: (?: ::\w++ )++ | (?<=[a-z]) (?: \.[A-Za-z_]\w++ ){2,}+ | \.[a-z]++[A-Z_]\w++ ) (?: \(\) )?""",
         r"(?<!\w) _*+ [\p{Cased}\d]++ (?: _++ [\p{Cased}\d]++ )++ _*+",  # snake_case
     ],
     Kind.NUMBER: [
         rf"""(?: (?<![^\s(\[{{=:]) [-+\u2212\u2013] )? (?: \p{{Sc}}[ ]? | \(\d{{2,5}}\)[ ](?=\d{{3}}) )?
-        (?: (?<![\w.)]) \. )? \p{{N}}++ (?: (?: [{SEPARATORS}] | [eE^][-+\u2212]? | [ ]\(\d++\)[ ] ) \p{{N}}++ )*+
+        (?: (?<![\w.)]) \. )? \p{{N}}++
+        (?: (?: [{SEPARATORS}] | [eE^][-+\u2212]? | [x×] | [ ]?\(\d++\)[ ]? ) \p{{N}}++ )*+
         (?: %(?![a-z]) | [ \u00a0\u202f]? (?: [%‰]|\p{{Sc}} ) (?![\w({{]) | [ \u00a0\u202f]? °(?:[CF]\b)?
-          | \p{{Cased}}++ \d [\p{{Cased}}\d]*+ | (?: st|nd|rd|th | {UNIT} | p[xt] | \p{{Lu}}{{1,3}} ) \b )?"""
+          | [ \u00a0\u202f]? (?:{_SYMBOL}) (?![\w'’/-]) | \p{{Cased}}++ \d [\p{{Cased}}\d]*+
+          | (?: st|nd|rd|th | {UNIT} | p[xt] | \p{{Lu}}{{1,3}} ) \b )?"""
     ],
     Kind.NAME: [
         r"(?<![\p{Cased}\d]) (?: \p{Lu}*+ \p{Ll}++ \p{Lu} | \p{Lu}++ & \p{Lu} ) [\p{Cased}\d]*+",  # CloudSync, AT&T
@@ -93,7 +121,7 @@ _PATTERNS = {
     Kind.FOREIGN: [
         r"(?<!\p{Cased}) \p{Cased}*+ \ue000 (?: [\p{Cased}\p{M}\p{Lm}\p{Cf}\ue000\ue001] | [ ](?=\ue000) )*+"
     ],
-    Kind.SIGN: [r"(?!´) [\ue001#%&*/@\[\]\\_{}§\p{S}] \p{M}*+"],
+    Kind.SIGN: [r"-{1,2}> | <-{1,2}(?!\d)", r"(?!´) [\ue001#%&*/@\[\]\\_{}§\p{S}] \p{M}*+"],
 }
 # Most of a line is words in lower case. No span starts in one, so the search jumps over them.
 _SKIP = r"(?<![^ ]) (?: [a-z]++ ,? [ ] )++ (*SKIP)(*FAIL)"

@@ -88,7 +88,7 @@ def _usages(words: list[Word], term: str) -> list[range]:
 
 def enforce_terms(words: list[Word], terms: Sequence[Passage]) -> None:
     """Where the model did not use a term, put it in the place of the model's own word. Drop a stuttered one."""
-    fixed, missing = set[int](), []
+    fixed, missing, owners = set[int](), [], dict[Passage, list[Word]]()
     for translation, group in groupby(sorted(terms, key=lambda term: term.translation), lambda term: term.translation):
         waiting, usages = list(group), _usages(words, translation)
         for earlier, later in reversed([*pairwise(usages)]):
@@ -99,14 +99,16 @@ def enforce_terms(words: list[Word], terms: Sequence[Passage]) -> None:
         for used in usages:
             fixed.update(id(words[at]) for at in used)
             if waiting:
-                waiting.remove(max(waiting, key=lambda term: gains(words, *term[:2])[used].sum()))
+                waiting.remove(term := max(waiting, key=lambda term: gains(words, *term[:2])[used].sum()))
+                owners[term] = words[used.start : used.stop]
         missing += waiting
         if (
             usages and usages[0].start == 0 and not words[0].is_span and translation.split()[0].islower()
         ):  # the model copied its small letter
             piece = words[0].pieces[0]
             words[0].pieces[0] = piece._replace(text=str(piece.text)[0].upper() + str(piece.text)[1:])
-    for start, end, translation in missing:
+    for term in missing:
+        start, end, translation = term
         is_free = [id(word) not in fixed and not word.is_span for word in words]
         values = np.where(is_free, gains(words, start, end), -np.inf)
         run = _best_run(values, [free and word.text.isalnum() for free, word in zip(is_free, words, strict=True)])
@@ -119,6 +121,25 @@ def enforce_terms(words: list[Word], terms: Sequence[Passage]) -> None:
         word = Word([Piece(text, words[first].pieces[0].token if run else -1)], shares)
         words[first:last] = [word] if run else [Word([Piece(" ")], shares), word]
         fixed.add(id(word))
+        owners[term] = [word]
+    for term, own in owners.items():
+        _align_term(words, term, own)
+
+
+def _align_term(words: list[Word], term: Passage, own: list[Word]) -> None:
+    """Only a term's `own` words translate it. A hint has many frames, in which the model also writes its neighbours."""
+    size, own_ids = len(words[0].shares), set(map(id, own))
+    start, end = min(int(term.start), size - 1), ceil(term.end)
+    inside, neighbour = slice(start, max(end, start + 1)), start - 1
+    for word in words:
+        shares = word.shares.copy()
+        if id(word) in own_ids:
+            shares[:], neighbour = 0, end
+            shares[inside] = 1 / len(shares[inside])
+        elif 0 <= neighbour < size:
+            moved, shares[inside] = shares[inside].sum(), 0
+            shares[neighbour] += moved
+        word.shares = shares
 
 
 def capitalise(words: list[Word], segment: Segment, has_words: Sequence[bool]) -> None:

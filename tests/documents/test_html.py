@@ -106,3 +106,8 @@ def test_a_translation_adds_no_markup(text):
     result = lxml.html.document_fromstring(translate_html([source], hostile(text), LANGUAGES)[0])
     assert structure(result) == structure(lxml.html.document_fromstring(source))
     assert result.find(".//img").get("alt").split() == f"{text}Zz{text}".replace("\0", " ").split()
+
+
+def test_a_quantity_without_words_is_translated_for_its_notation():
+    cells = "1,500", "$5.50", "2.5 %", "3.10", "12"
+    assert runs_of("a.html", "".join(f"<td>{cell}</td>" for cell in cells)) == ["1,500", "$5.50", "2.5 %"]

@@ -20,6 +20,7 @@ FILE = "\ufeff7\n00:00:01,000 --> 00:00:02,500 X1:10\n{}\n\n8\n0:00:03.0 --> 0:0
             ["one [OPEN]two six[CLOSE] ten"],
             'ONE <font color="red">TWO\nSIX</font> TEN',
         ),
+        ("[a door]\none two\nTOM: three", ["[a door]", "one two", "TOM: three"], "[A DOOR]\nONE TWO\nTOM: THREE"),
         ("at 10:00:00,5", ["at 10:00:00,5"], "AT 10:00:00,5"),
     ],
 )

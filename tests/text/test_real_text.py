@@ -14,7 +14,7 @@ from nat_ctc.text.lexicon import Lexicon
 from nat_ctc.text.markup import Role, Tag, parse, unparse
 from nat_ctc.text.segments import Segmenter
 from nat_ctc.text.subwords import HINT_MARKS, PLACEHOLDERS, UNK, Subwords
-from nat_ctc.text.translations import Translation, copy_of, join
+from nat_ctc.text.translations import Translation, copy_of, join, word_links
 from nat_ctc_data_prep import grammar
 
 PAIRS = grammar.pairs(1000)
@@ -84,6 +84,11 @@ def test_alignments_follow_words_that_move(translator):
         ("a 1.5-2.5 b [1,000] c USD 2.5 d Spain 1.5 million", "a 1,5-2,5 b [1.000] c USD 2,5 d Spain 1,5 million"),
         ("the 3rd of 5kg, the 21st.", "the 3. of 5 kg, the 21."),
         ("on February 18, 2020, or 3 May, or Sept. 1st", "on 18. Februar 2020, or 3. Mai, or 1. September"),
+        ("ON FEBRUARY 18TH, 2020, IT COSTS 2.5 MORE", "ON 18. FEBRUAR 2020, IT COSTS 2,5 MORE"),
+        ("give Tom 2.50 dollars on Monday 2.5 or 1,920x1,080", "give Tom 2,50 dollars on Monday 2,5 or 1.920x1.080"),
+        ("Ubuntu 22.04, the version is 2.10, version <b>3.1</b>, HTTP/1.1, torch==2.1, upgrade from 1.2 to 1.3", None),
+        ("from 9.30 to 11.45 pm, call 555.0199", None),
+        ("in March 15 dogs came", None),
         ("on February 31, 2020", None),
         ("version 3.14 or v1.2, a 1.2.3, on Windows 8.1, see section 2.5 and 2.6", None),
         ("at 10.30 or 9.15 pm or 10:30, on 10.0.0.1, a 18.02.2020, a 1,2,3", None),
@@ -105,6 +110,57 @@ def test_spans_keep_their_roles():
     assert answered("The {a} dogs see {b}.", "Der ⑥ sieht ⑤ Hunde.") == "Der {b} sieht {a} Hunde."
     assert answered("1 a 2 a 3 a 4 a 5 a 6", "① b ③ b ② b ④ b ② b ①") == "1 b 2 b 3 b 4 b 5 b 6"
     assert answered("the 3rd dog", "der ①. Hund") == "der 3. Hund"
+
+
+def read(line):
+    """The sentences that the model gets, with # for each placeholder."""
+    [segments] = SEGMENTER.split([line])
+    ids = ([SUBWORDS.gap if symbol in PLACEHOLDERS else symbol for symbol in each.ids] for each in segments)
+    return ["".join(SUBWORDS.spell(each)).replace("\r", "#").strip() for each in ids if each]
+
+
+@pytest.mark.parametrize(
+    ("line", "sentences"),
+    [
+        ("<video autoplay muted>A dog.</video>", ["A dog."]),
+        ('<a @click="go" [x]="y">A</a> <0>dog</0>.', ["A dog."]),
+        ("<!-- a -- b --><![CDATA[A dog.]]>", ["A dog."]),
+        ("A __very big__ [dog][1] sees ``a`b``.", ["A very big dog sees #."]),
+        ("(1) A dog.", ["A dog."]),
+        ("A dog\t A cat", ["A dog", "A cat"]),
+        ("| A dog | A cat |", ["A dog", "A cat"]),
+        ("A dog.[1] A cat.<sup>2</sup>", ["A dog.", "#", "A cat.", "#"]),
+        ("H<sub>2</sub>O", ["H # O"]),
+        ("A dog<!-- a --> sees <!-- b --> a <i></i> cat. <!-- c --> A man.", ["A dog sees a cat.", "A man."]),
+    ],
+)
+def test_the_model_reads_no_markup_and_the_spacing_stays(line, sentences):
+    assert read(line) == sentences
+    assert copied(line) == line
+
+
+def test_references_inside_a_word_are_read_as_letters():
+    assert copied("The K&ouml;nig&#39;s dog &amp; &#39;cat&#39;") == "The König's dog &amp; &#39;cat&#39;"
+
+
+def test_a_stop_follows_no_space():
+    assert answered("The dog sees 5.", "Der Hund sieht ① .") == "Der Hund sieht 5."
+
+
+def test_capitals_end_before_a_word_that_always_has_one():
+    [[segment]] = SEGMENTER.split(["THE DOG: I see"])
+    assert [passage.end for passage in segment.capitals] == [len(SUBWORDS.encode(["The dog"])[0])]
+
+
+def test_a_short_word_in_capitals_can_be_a_sentence():
+    assert read("HE!") == ["He!"]
+
+
+def test_alignments_skip_invisible_characters():
+    line = "The d\xadog sees a cat."
+    [segments] = SEGMENTER.split([line])
+    [joined] = join(SEGMENTER, segments, [[copy_of(segment)] for segment in segments])
+    assert word_links(SEGMENTER, line, segments, joined) == [(word, word) for word in range(5)]
 
 
 def test_a_sentence_with_words_never_loses_them_all():
@@ -181,6 +237,20 @@ def test_terms_match_whole_words_longest_first_in_any_case_and_number():
         *[("Apple", "Apple"), ("C++", "C++"), ("order form sheet", "Blatt")],
     ]
     assert all(usage("Entwurf").search(text) for text in ("Entwürfe", "Entwurfszeit", "Gesetzentwurf"))
+    assert all(usage(term).fullmatch(term) for term in ("Seiten-Layout", "Eingabe/Output"))
+
+
+@pytest.mark.parametrize("hints", [False, True])
+def test_terms_match_across_hyphens_and_tags_and_with_an_inner_plural(hints):
+    glossary = Glossary([("big dog", "Dogge"), ("point of sale", "Kasse")], "en")
+    segmenter = Segmenter(SUBWORDS, ("en", "de"), True, hints, glossary)
+    assert copied("a big-dog sees points of sale", segmenter) == "a Dogge sees Kasse"
+    assert copied("a <b>big</b> dog sees", segmenter) == "a <b>Dogge</b> sees"
+
+
+def test_an_element_around_a_term_holds_only_the_term():
+    segmenter = Segmenter(SUBWORDS, ("en", "de"), True, True, Glossary([("dog", "Köter")], "en"))
+    assert answered("<b>dog</b> sees", "Köter sieht eine Katze", segmenter) == "<b>Köter</b> sieht eine Katze"
 
 
 def test_a_term_takes_the_place_of_the_models_word():

@@ -23,6 +23,10 @@ FACTS = [
     *["4111 1111 2222 3333", "+1 (555) 010-0199", "DE89 3704 0044 0532", "20 €", "20°C", "50 %", "5G", "[1]", "%NAME"],
     *["WWW.EXAMPLE.COM", "Example.Com", "photo.JPG", "/usr/local/bin", "~/.config/a.b", "C:\\Users\\me", "src/a.rs"],
     *["Acme CloudSync", "iPhone", "snake_case", "--dry-run", "-v", "os.getcwd()", "AT&T", "C++", "=>", "§", "NSA"],
+    *["+44 (0)20 7946 0958", "1-800-FLOWERS", "GB29 NWBK 6016 1331", "**** **** 1234", "2001:db8::1", "0xFF"],
+    *["00:1A:2B:3C:4D:5E", "CVE-2021-44228", "2.5x3.5", "5 mg", "10 µg", "50 km/h", "12 m²", "p=0.5", "m[i][j]", "->"],
+    *["%Lf", "%jd", "%'d", "%<PRIu64>", "<%= name %>", "[[name]]", ":name", ":tada:", "$(HOME)", "$HOME/bin"],
+    *["os.path.join", "std::vector", "app.maxSize", ".gitignore", "*.py", "--file=FILE"],
 ]
 
 
