@@ -8,14 +8,14 @@ from nat_ctc_data_prep.formats.languages import Match, Pair, is_common_language,
 
 _PLAIN_ROLES = words("source src"), words("target tgt trg")
 _SOURCE_WORDS = """
-    source src original orig input msgid sourcetext originaltext
+    source src original orig input msgid sourcetext originaltext term sourceterm begriff
     quelle quelltext quellsprache ausgangstext ausgangssprache eingabe
     entrée origine originale origen fuente entrada origem fonte sorgente bron brontekst origineel
     källa källtext kilde lähde źródło oryginał zdroj originál forrás eredeti sursă kaynak orijinal
     источник оригинал исходный джерело оригінал 原文 源文 源文本 원문 المصدر מקור
 """
 _TARGET_WORDS = """
-    target tgt trg translation translated output msgstr targettext
+    target tgt trg translation translated output msgstr targettext targetterm
     ziel zieltext zielsprache übersetzung uebersetzung ausgabe
     cible traduction sortie destino traducción salida alvo tradução saída traduzione destinazione
     doel doeltekst vertaling mål måltext översättning oversættelse oversettelse käännös kohde

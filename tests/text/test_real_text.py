@@ -266,7 +266,15 @@ def test_a_term_takes_the_place_of_the_models_word():
     assert copied("See dog.example.org", segmenter) == "See dog.example.org"
 
 
-@pytest.mark.parametrize("content", ["en,de\npurchase order,Bestellung\n", "\ufeffpurchase order\tBestellung\r\n"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "en,de\npurchase order,Bestellung\n",
+        "\ufeffpurchase order\tBestellung\r\n",
+        "Translation;Term\nBestellung;purchase order",
+        "Source term,Target term\npurchase order,Bestellung",
+    ],
+)
 def test_a_glossary_file_equals_a_mapping(tmp_path, content):
     (path := tmp_path / "terms.csv").write_text(content, "utf-8")
     line = ["Open the <b>purchase order</b>."]
