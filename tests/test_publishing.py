@@ -112,3 +112,10 @@ def test_a_containers_quota_counts(tmp_path, monkeypatch, files, expected):
     monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
     assert machine.cores() == expected
+
+
+def test_tuning_names_a_full_disk(trained, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "write_bytes", lambda *_: os.write(os.open("/dev/full", os.O_WRONLY), b"x"))
+    monkeypatch.setattr("nat_ctc.recipes.tuning.tune_penalty", lambda *_: (1.0, None))
+    with pytest.raises(OSError, match=r"No space left on device.*out\.pt"):
+        in_process("nat-ctc", "tune", trained.best, "--data", data, "--out", tmp_path / "out.pt")

@@ -15,10 +15,13 @@ def finetune(
     out: Annotated[Path, Option(help="The model folder to write.")],
     model: Model = None,
     valid: Annotated[Path | None, Option(help="The pairs to stop and score by. Default: 5% of --train.")] = None,
+    strength: Annotated[
+        float, Option(min=0, max=1, help="How far to move the weights. Less forgets less; 1 is plain fine-tuning.")
+    ] = 0.5,
     minutes: Annotated[float, Option(min=0, help="Stop after this long, even if the model still gains.")] = 60,
 ) -> None:
     """Adapt an exported model to your own translations."""
     from nat_ctc.recipes.finetuning import finetune
 
-    before, after, pairs = finetune(model, train, valid, out, 60 * minutes)
+    before, after, pairs = finetune(model, train, valid, out, strength, 60 * minutes)
     print(f"On {pairs:,} held-out pairs\nbefore: {before}\nafter:  {after}")

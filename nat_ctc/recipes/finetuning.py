@@ -29,7 +29,7 @@ def _copy(source: stored.Stored, out: Path, inputs: list[Path]) -> None:
 
 
 def finetune(
-    folder: Path | None, train: list[Path], valid: Path | None, out: Path, seconds: float
+    folder: Path | None, train: list[Path], valid: Path | None, out: Path, strength: float, seconds: float
 ) -> tuple[Scores, Scores, int]:
     """Write `out`. Returns the scores before and after, and the number of held-out pairs that they are of."""
     source, deadline = stored.Stored(folder or stored.DEMO), time.monotonic() + seconds
@@ -44,7 +44,7 @@ def finetune(
     with TemporaryDirectory() as parent:
         prepare(data := Path(parent, "data"), languages, train, valids, subwords=segmenter.subwords)
         pairs, held_out = (list(read_pairs(data / "text" / split, languages)) for split in ("train", "valid"))
-        if (model := adapt(start, segmenter, pairs, held_out, deadline, report)) is start:
+        if (model := adapt(start, segmenter, pairs, held_out, strength, deadline, report)) is start:
             console.print("Training did not help on the held-out pairs, so the model stays as it was.")
             _copy(source, out, inputs)
         else:

@@ -26,8 +26,9 @@ from nat_ctc.training.precision import autocast
 from nat_ctc.training.prior import LabelPrior
 
 type Pair = tuple[str, str]
-RATE, DROPOUT, ANCHOR = 0.002, 0.1, 0.0
-_OBJECTIVE = Objective(head_weight=0.7, intermediate_weight=0.3)
+RATE, DROPOUT = 0.003, 0.1
+_VALIDATION = Objective(head_weight=0.7)
+_TRAINING = Objective(head_weight=0.7, intermediate_weight=0.3, sampled_labels=1000)
 _BATCH_CHARACTERS = 4000
 _WARM_UP, _FEWEST_UPDATES, _MOST_UPDATES = 10, 20, 200  # the last two are for a round
 _PATIENCE, _LEAST_GAIN = 2, 0.005  # rounds, and the share by which one must lower the loss
@@ -83,11 +84,14 @@ def adapt(
     segmenter: Segmenter,
     train: Sequence[Pair],
     valid: Sequence[Pair],
+    strength: float,
     deadline: float,
     report: Callable[[int, float], None],
 ) -> CtcTranslator:
-    """The moving average of the weights that had the lowest loss on `valid`; or `start`, if none beat it.
+    """A model that is this share of the way from `start` to the trained weights; or `start`, if that is no worse.
 
+    Stopping short guards against forgetting (Wortsman et al., 2022). Translations go on improving for a while after
+    the loss on `valid` has stopped falling, so the last weights are taken, and not those with the lowest loss.
     After each round, `report` gets the updates so far and the loss in bits a token. `deadline` is by `time.monotonic`.
     """
     torch.manual_seed(1)
@@ -101,28 +105,26 @@ def adapt(
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / size))
 
     def loss_of(candidate: CtcTranslator) -> float:
-        sums = totals(candidate, segmenter, valid, _OBJECTIVE)
+        sums = totals(candidate, segmenter, valid, _VALIDATION)
         return sums["loss"] / max(sums["aligned_tokens"], 1) / math.log(2)
 
-    best, lowest, waited = start, loss_of(start), 0
+    first = lowest = loss_of(start)
+    waited = 0
     for update in count(1):
         optimizer.param_groups[0]["lr"] = RATE * min(update / _WARM_UP, 1)
         with autocast("auto", device):
-            loss, sums = _OBJECTIVE(model, prior, next(batches))
+            loss, sums = _TRAINING(model, prior, next(batches))
         optimizer.zero_grad()
         (loss / sums["aligned_tokens"].clamp(min=1)).backward()
         clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
-        with torch.no_grad():
-            for parameter, original in zip(model.parameters(), start.parameters(), strict=True):
-                parameter.lerp_(original, ANCHOR)
         average.update_parameters(model)
         if (is_late := time.monotonic() > deadline) or update % size == 0:
-            bits = loss_of(candidate := cast(CtcTranslator, copy.deepcopy(average.module)))
-            waited = 0 if bits < lowest * (1 - _LEAST_GAIN) else waited + 1
-            if bits < lowest:
-                best, lowest = candidate, bits
-            report(update, bits)
+            candidate = cast(CtcTranslator, copy.deepcopy(average.module))
+            for parameter, original in zip(candidate.parameters(), start.parameters(), strict=True):
+                parameter.data.lerp_(original.data, 1 - strength)
+            report(update, bits := loss_of(candidate))
+            waited, lowest = 0 if bits < lowest * (1 - _LEAST_GAIN) else waited + 1, min(bits, lowest)
             if is_late or waited == _PATIENCE:
                 break
-    return best
+    return candidate if bits < first * (1 - _LEAST_GAIN) else start

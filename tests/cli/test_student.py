@@ -75,8 +75,8 @@ def test_finetune_learns_a_word_and_keeps_the_rest(exported, data, tmp_path):
     assert after > before
     sources, references = zip(*renamed("test"), strict=True)
     old, new = (Translator(model).translate(sources) for model in (exported, tmp_path / "model"))
-    assert "Köter" in " ".join(new) and "Hund" not in " ".join(new)
-    assert corpus_bleu(new, [references]).score > corpus_bleu(old, [references]).score - 10
+    assert "Köter" not in " ".join(old) and " ".join(new).count("Köter") > " ".join(new).count("Hund")
+    assert corpus_bleu(new, [references]).score > corpus_bleu(old, [references]).score - 1.5
     with pytest.raises(ValueError, match="which is an input"):
         in_process(*command, exported)
 
