@@ -50,7 +50,7 @@ def head_and_sampling(device: torch.device) -> None:
     symbols, sentences, length = 8000, 96, 25
     sources, targets = (4 * (symbols / 4) ** torch.rand(2, sentences, length, device=device)).long()
     lengths, calls = torch.full((sentences,), length, device=device), {}
-    for context, samples in product((0, 2), (0, 800)):
+    for context, samples in product((0, 4), (0, 800)):
         model = CtcTranslator(TranslatorConfig(symbols=symbols, upsampling=2, label_context=context, **SMALL)).to(
             device
         )

@@ -19,7 +19,8 @@ SYSTEMS = {
     "Fertility": f"--arch nat_fertility_tiny --criterion nat_fertility {SMALL}",
     "CTC": f"{SMALL} --glancing 0",
     "CTC with glancing": SMALL,
-    "CTC with a label head": f"{SMALL} --glancing 0 --label-context 2",
+    "CTC with a label head of 2": f"{SMALL} --glancing 0 --label-context 2",
+    "CTC with a label head of 4": f"{SMALL} --glancing 0 --label-context 4",
     "Transducer": f"--arch nat_transducer_tiny --criterion nat_transducer {SMALL}",
     "Autoregressive": presets.transformer(3, 2, 64, 192, 4),
 }

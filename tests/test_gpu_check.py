@@ -43,7 +43,8 @@ def test_it_goes_on_after_a_failure_and_skips_only_what_needs_the_failed_step(ch
         "runtime-tests": "failed with status 3",
         "loss-speed-bfloat16": "timed out",
         "recipe": "failed with status 1",
-        "runtime-speed": "skipped: needs recipe",
+        "export": "skipped: needs recipe",
+        "runtime-speed": "skipped: needs export",
     }
 
 

@@ -158,4 +158,4 @@ def register_sizes(kind: str, sizes: dict[str, dict[str, Any]], **defaults: Any)
 
 
 register_sizes("nat_ctc", SIZES)
-register_sizes("nat_ctc", {"small": SMALL}, label_context=2)
+register_sizes("nat_ctc", {"small": SMALL}, label_context=4)

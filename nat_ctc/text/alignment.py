@@ -12,8 +12,7 @@ import numpy as np
 from nat_ctc.text.restoring import Piece
 
 type Embedding = Callable[[], np.ndarray]  # gives (V, D), when it is first needed
-# Chosen on tagged software manuals and on Tatoeba's validation set.
-_SIMILARITY, _DISTANCE = 16.0, 1.0
+_SIMILARITY, _DISTANCE = 12.0, 0.5  # chosen on software manuals with tags on both sides
 _BALANCING_STEPS = 3
 
 

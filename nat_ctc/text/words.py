@@ -14,7 +14,7 @@ from nat_ctc.text.segments import Passage, Segment
 from nat_ctc.text.subwords import PLACEHOLDERS
 from nat_ctc.text.verbatim import Kind
 
-_THRESHOLD = 0.4  # a word belongs to a passage if more of its alignment than this does
+_THRESHOLD = 0.5  # a word belongs to a passage if more of its alignment than this does
 
 
 @dataclass
@@ -63,7 +63,8 @@ def gains(words: Sequence[Word], start: float, end: float) -> np.ndarray:
     positions = np.arange(len(words[0].shares))
     inside = (np.minimum(positions + 1, end) - np.maximum(positions, start)).clip(min=0)
     weights = [0 if word.text == " " else 4 if word.is_span else 1 for word in words]
-    return (np.array([word.shares for word in words]) @ inside - _THRESHOLD) * weights
+    found = (np.array([word.shares for word in words]) @ inside - _THRESHOLD) * weights
+    return np.where([word.text == "-" for word in words], -0.01, found)  # the hyphen of a compound stays outside
 
 
 def _best_run(values: np.ndarray, allowed: Sequence[bool]) -> tuple[int, int] | None:

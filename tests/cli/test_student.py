@@ -31,7 +31,7 @@ def test_a_larger_budget_goes_on_from_before_the_cooldown(teacher, tmp_path, mon
     first = in_process(*command, "--hours", 0)
     assert first[0].startswith("valid, against the teacher: BLEU") and first[1].startswith("test: BLEU")
     assert sorted(path.name for path in out.glob("data-*")) == ["data-50"]
-    assert read_manifest(out / "model", "model")["config"]["label_context"] == 2
+    assert read_manifest(out / "model", "model")["config"]["label_context"] == 4
     assert in_process(*command, "--hours", 0) == first
 
     monkeypatch.setattr(student, "_TEACHERS_SHARE", 1000)
@@ -69,13 +69,17 @@ def test_finetune_learns_a_word_and_keeps_the_rest(exported, data, tmp_path):
     def renamed(split):
         return [(en, de.replace("Hund", "Köter")) for en, de in read_pairs(data / "text" / split, PAIR)]
 
-    write_pairs(tmp_path / "memory", PAIR, [pair for pair in renamed("train") if "dog" in pair[0]][:200])
-    command = "nat-ctc", "finetune", "--model", exported, "--train", tmp_path / "memory", "--out"
+    dogs = [pair for pair in renamed("train") if "dog" in pair[0]]
+    write_pairs(tmp_path / "memory", PAIR, dogs[80:])
+    write_pairs(tmp_path / "valid", PAIR, dogs[:80])
+    command = "nat-ctc", "finetune", "--model", exported, "--train", tmp_path / "memory", "--valid", tmp_path / "valid"
+    command += ("--out",)
     before, after = map(float, re.findall(r"BLEU ([\d.]+)", "\n".join(in_process(*command, tmp_path / "model"))))
     assert after > before
     sources, references = zip(*renamed("test"), strict=True)
     old, new = (Translator(model).translate(sources) for model in (exported, tmp_path / "model"))
-    assert "Köter" not in " ".join(old) and " ".join(new).count("Köter") > " ".join(new).count("Hund")
+    unseen = " ".join(Translator(tmp_path / "model").translate(source for source, _ in dogs[:80]))
+    assert unseen.count("Köter") > max(unseen.count("Hund"), 40)
     assert corpus_bleu(new, [references]).score > corpus_bleu(old, [references]).score - 1.5
     with pytest.raises(ValueError, match="which is an input"):
         in_process(*command, exported)

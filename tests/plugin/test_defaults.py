@@ -41,7 +41,7 @@ def test_the_manuals_command_trains_with_a_worker_as_without_one(tmp_path, monke
 def test_hydra_trains_a_checkpoint_that_the_other_commands_take(data, tmp_path):
     flags = f"""
         common.user_dir={user_dir()} +task._name=nat_translation +task.data={data} +model._name=nat_ctc_tiny
-        +model.embed_dim=32 +model.encoder_layers=1 +model.decoder_layers=0 criterion=nat_ctc
+        +model.embed_dim=32 +model.encoder_layers=1 +model.decoder_layers=0 ++criterion._name=nat_ctc
         +optimizer._name=nat_muon optimization.max_update=1 dataset.max_tokens=500 dataset.num_workers=0
         checkpoint.save_dir={tmp_path} common.cpu=true distributed_training.distributed_world_size=1
     """

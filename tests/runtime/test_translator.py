@@ -132,7 +132,7 @@ def test_mistakes_are_named(exported):
     ("name", "damage", "message"),
     [
         ("model.onnx", lambda data: data[:-9] + b"x" * 9, "model.onnx is missing or damaged"),
-        ("avx2.safetensors", lambda data: data[:-9] + b"x" * 9, "avx2.safetensors is missing or damaged"),
+        ("program.safetensors", lambda data: data[:-9] + b"x" * 9, "program.safetensors is missing or damaged"),
         ("subwords.model", lambda data: data[:99], "subwords.model is missing or damaged"),
         ("shortlist.safetensors", None, "shortlist.safetensors is missing or damaged"),
         ("nat-ctc.json", lambda data: data[:50], "nat-ctc.json is damaged"),
