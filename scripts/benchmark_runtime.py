@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from timing import machine, print_row
 
 from nat_ctc.machine import cores
-from nat_ctc.runtime.avx2 import loading
+from nat_ctc.runtime.kernels import loading
 from nat_ctc.runtime.stored import DEMO, Stored
 from nat_ctc.text.lines import write_lines
 from nat_ctc.text.scores import Scorer, Scores

@@ -21,7 +21,7 @@ def ours(model: str, beam: int, device: str, onnx: bool = False, head: bool = Tr
     from nat_ctc import Translator
 
     if onnx:
-        from nat_ctc.runtime.avx2 import loading
+        from nat_ctc.runtime.kernels import loading
 
         loading.is_fastest = lambda: False
 

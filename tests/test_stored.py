@@ -24,7 +24,7 @@ def test_checkpoints_translate_as_they_did(checkpoint):
 @pytest.mark.parametrize("model", sorted(filter(Path.is_dir, STORED.glob("model-*"))), ids=lambda path: path.name)
 @pytest.mark.parametrize("avx2", {False, bool(get_host_cpu_features().get("avx2"))})
 def test_exported_models_translate_as_they_did(model, avx2, monkeypatch):
-    monkeypatch.setattr("nat_ctc.runtime.avx2.loading.is_fastest", lambda: avx2)
+    monkeypatch.setattr("nat_ctc.runtime.kernels.loading.is_fastest", lambda: avx2)
     found = Translator(model).translate(read_lines(DATA / "text" / "test.en"))
     assert found == list(read_lines(model.with_suffix(".hyp")))
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nat_ctc.models.translator import CtcTranslator
-from nat_ctc.runtime.avx2.steps import GROUP
+from nat_ctc.runtime.kernels.steps import GROUP
 
 # Without VNNI, x86 adds products of a byte and a weight in 16 bits: any two, and in our dense kernel certain eight.
 # They cannot overflow while the weights of one sign come to at most 128. Rounding adds up to 4 to the eight.

@@ -22,7 +22,7 @@ def _kernels(for_network: bool) -> Any:
     """Our compiled kernels, where they are the best choice. The slim install lacks their compiler."""
     if find_spec("numba") is None:
         return None
-    from nat_ctc.runtime.avx2 import loading
+    from nat_ctc.runtime.kernels import loading
 
     return loading.load_kernels() if (loading.is_fastest if for_network else loading.can_run)() else None
 
@@ -33,7 +33,7 @@ def _network(stored: Stored, threads: int) -> Network:
     weights = stored.read(WEIGHTS) if stored.facts["format"] > 1 else None
     for program in [stored.read(name) for name in (PROGRAM, WHOLE_PROGRAM) if name in stored]:
         if kernels := _kernels(for_network=True):
-            from nat_ctc.runtime.avx2.program import Program
+            from nat_ctc.runtime.kernels.program import Program
 
             return Program(kernels, program, weights, stored.facts["config"]["symbols"], threads)
     from nat_ctc.runtime.onnx import Graph
@@ -44,7 +44,7 @@ def _network(stored: Stored, threads: int) -> Network:
 def _head_decoder(tables: np.ndarray, has_shortlist: bool) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """From logits and their symbols to paths."""
     if has_shortlist and tables.shape[2] % 8 == 0 and (kernels := _kernels(for_network=False)):
-        from nat_ctc.runtime.avx2.program import head_paths
+        from nat_ctc.runtime.kernels.program import head_paths
 
         return partial(head_paths, kernels, tables=tables)
     return lambda logits, symbols: best_paths(*best_labels(logits, symbols), tables)

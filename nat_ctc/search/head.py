@@ -1,4 +1,4 @@
-"""Greedy decoding with a label head. It needs only NumPy; `runtime.avx2.head` is the same, compiled.
+"""Greedy decoding with a label head. It needs only NumPy; `runtime.kernels.head` is the same, compiled.
 
 A head is given as `tables`, (context + 1, V, D). Its hidden layer is the ReLU of the sum of one row from each of the
 first tables, those of the last labels, oldest first. A symbol's logit gains that layer times its row of the last table.

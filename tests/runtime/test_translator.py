@@ -58,7 +58,7 @@ def test_int8_and_the_shortlist_change_little(exported, exact, sources):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_variant_exports_and_ignores_its_neighbours(data, tmp_path, monkeypatch, variant):
     monkeypatch.setattr("nat_ctc.exporting.folder._CALIBRATION", 30)
-    monkeypatch.setattr("nat_ctc.runtime.avx2.loading.is_fastest", lambda: False)
+    monkeypatch.setattr("nat_ctc.runtime.kernels.loading.is_fastest", lambda: False)
     shape = {"width": 32, "inner": 48, "heads": 2, "encoder_layers": 1, "decoder_layers": 2, "upsampling": 2}
     subwords = Subwords.load(data)
     model = CtcTranslator(TranslatorConfig(symbols=len(subwords), **shape | VARIANTS[variant])).eval()

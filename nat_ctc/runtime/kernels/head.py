@@ -7,9 +7,9 @@ from numba import carray
 
 from nat_ctc.jit.functions import inlined, largest, maximum, total
 from nat_ctc.jit.lanes import LANES, like, load, store
-from nat_ctc.runtime.avx2.intrinsics import any_lane, pointer
-from nat_ctc.runtime.avx2.operands import floats
-from nat_ctc.runtime.avx2.program import HeadJob
+from nat_ctc.runtime.kernels.intrinsics import any_lane, pointer
+from nat_ctc.runtime.kernels.operands import floats
+from nat_ctc.runtime.kernels.program import HeadJob
 from nat_ctc.search.head import CHOICES, MARGIN
 from nat_ctc.text.subwords import BLANK
 

@@ -10,11 +10,11 @@ import numpy as np
 from numba import carray
 
 from nat_ctc.jit.functions import inlined
-from nat_ctc.runtime.avx2.intrinsics import add, give_way, peek, pointer, raise_to
-from nat_ctc.runtime.avx2.layers import add_rows, attend, condition, embed, normalise
-from nat_ctc.runtime.avx2.products import dense, list_nonzero, score, sparse
-from nat_ctc.runtime.avx2.program import Job
-from nat_ctc.runtime.avx2.steps import STEP, Kind
+from nat_ctc.runtime.kernels.intrinsics import add, give_way, peek, pointer, raise_to
+from nat_ctc.runtime.kernels.layers import add_rows, attend, condition, embed, normalise
+from nat_ctc.runtime.kernels.products import dense, list_nonzero, score, sparse
+from nat_ctc.runtime.kernels.program import Job
+from nat_ctc.runtime.kernels.steps import STEP, Kind
 
 _JOB = np.dtype([(field, np.int64) for field in Job._fields])
 _PATIENCE = 2000  # looks at a counter, before a waiting thread offers its core to others

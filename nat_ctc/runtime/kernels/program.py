@@ -8,9 +8,9 @@ import numpy as np
 from safetensors.numpy import load
 
 from nat_ctc.jit import BLOCK
-from nat_ctc.runtime.avx2.loading import Kernels
-from nat_ctc.runtime.avx2.packing import with_matrices
-from nat_ctc.runtime.avx2.steps import ALIGNMENT, PANEL, SLOTS, STEP, Kind, are_sound, bias_reach
+from nat_ctc.runtime.kernels.loading import Kernels
+from nat_ctc.runtime.kernels.packing import with_matrices
+from nat_ctc.runtime.kernels.steps import ALIGNMENT, PANEL, SLOTS, STEP, Kind, are_sound, bias_reach
 from nat_ctc.search.head import CHOICES
 
 _SPARE_TOKENS = 2  # a tile may read this many rows past the last

@@ -18,9 +18,9 @@ from nat_ctc.exporting.program import to_program
 from nat_ctc.exporting.quantising import Range, calibrate, quantise_weight
 from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
-from nat_ctc.runtime.avx2 import loading
-from nat_ctc.runtime.avx2.program import Program
-from nat_ctc.runtime.avx2.steps import STEP, Kind
+from nat_ctc.runtime.kernels import loading
+from nat_ctc.runtime.kernels.program import Program
+from nat_ctc.runtime.kernels.steps import STEP, Kind
 from nat_ctc.runtime.engine import LONGEST
 from nat_ctc.runtime.onnx import Graph
 from nat_ctc.text.lines import read_lines

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nat_ctc.runtime.avx2.steps import ALIGNMENT, PANEL, STRIP, Kind
+from nat_ctc.runtime.kernels.steps import ALIGNMENT, PANEL, STRIP, Kind
 
 WITH_MATRIX = Kind.EMBED, Kind.PRODUCT, Kind.SCORE, Kind.SPARSE, Kind.CONDITION
 

@@ -7,8 +7,8 @@ from numba import carray
 
 from nat_ctc.jit.functions import inlined
 from nat_ctc.jit.lanes import store
-from nat_ctc.runtime.avx2.intrinsics import pointer, store_bytes
-from nat_ctc.runtime.avx2.steps import Kind
+from nat_ctc.runtime.kernels.intrinsics import pointer, store_bytes
+from nat_ctc.runtime.kernels.steps import Kind
 
 
 @inlined

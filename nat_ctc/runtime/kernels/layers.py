@@ -9,9 +9,9 @@ from nat_ctc.jit import BLOCK
 from nat_ctc.jit.attention import against, copy_rows, product, softmax
 from nat_ctc.jit.functions import exp, inlined, largest, maximum, total, whole_vectors
 from nat_ctc.jit.lanes import LANES, like, load, read, store
-from nat_ctc.runtime.avx2.intrinsics import pointer
-from nat_ctc.runtime.avx2.operands import floats, share, sink_of, slot, symbol_at, write
-from nat_ctc.runtime.avx2.steps import Kind, bias_reach
+from nat_ctc.runtime.kernels.intrinsics import pointer
+from nat_ctc.runtime.kernels.operands import floats, share, sink_of, slot, symbol_at, write
+from nat_ctc.runtime.kernels.steps import Kind, bias_reach
 
 _bias_reach = inlined(bias_reach)
 _NEGLIGIBLE = 1e-5  # of the probability of a frame's best symbol

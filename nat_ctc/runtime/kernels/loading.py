@@ -53,7 +53,7 @@ def _machine_code() -> bytes:
     path.touch()  # fail now, if nothing can be kept
     # In a process of its own, Numba has its default settings, and its memory is given back.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    command = sys.executable or "python", "-m", "nat_ctc.runtime.avx2", path
+    command = sys.executable or "python", "-m", "nat_ctc.runtime.kernels", path
     child = subprocess.run(command, cwd=_HERE.parents[2], env=environment, capture_output=True, errors="replace")
     with suppress(zlib.error):
         return zlib.decompress(path.read_bytes())

@@ -9,8 +9,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from nat_ctc.jit.lanes import LANES, Lanes
-from nat_ctc.runtime.avx2.intrinsics import BYTE, BYTES, HALVES, LONG, WORD, WORDS, call, fetch, load, shuffle, store
-from nat_ctc.runtime.avx2.steps import GROUP, PANEL, STRIP
+from nat_ctc.runtime.kernels.intrinsics import BYTE, BYTES, HALVES, LONG, WORD, WORDS, call, fetch, load, shuffle, store
+from nat_ctc.runtime.kernels.steps import GROUP, PANEL, STRIP
 
 ROWS = 3  # of a tile; with more, its sums would not fit in the 16 registers
 LISTED = 32  # bytes at a time

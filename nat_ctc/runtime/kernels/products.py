@@ -7,10 +7,10 @@ from numba import carray
 
 from nat_ctc.jit.functions import inlined
 from nat_ctc.jit.lanes import LANES, load
-from nat_ctc.runtime.avx2.intrinsics import pointer, prefetch
-from nat_ctc.runtime.avx2.operands import floats, share, sink_of, slot, symbol_at, write
-from nat_ctc.runtime.avx2.steps import ALIGNMENT, GROUP, PANEL, STRIP
-from nat_ctc.runtime.avx2.tiles import LISTED, ROWS, keep_nonzero, sparse_tile, tile
+from nat_ctc.runtime.kernels.intrinsics import pointer, prefetch
+from nat_ctc.runtime.kernels.operands import floats, share, sink_of, slot, symbol_at, write
+from nat_ctc.runtime.kernels.steps import ALIGNMENT, GROUP, PANEL, STRIP
+from nat_ctc.runtime.kernels.tiles import LISTED, ROWS, keep_nonzero, sparse_tile, tile
 
 
 @inlined

@@ -8,9 +8,9 @@ import llvmlite.binding as llvm
 from numba import cfunc
 
 from nat_ctc.jit.functions import inlined
-from nat_ctc.runtime.avx2.head import decode
-from nat_ctc.runtime.avx2.kernels import run
-from nat_ctc.runtime.avx2.loading import ENTRY, this_machine
+from nat_ctc.runtime.kernels.head import decode
+from nat_ctc.runtime.kernels.scheduler import run
+from nat_ctc.runtime.kernels.loading import ENTRY, this_machine
 
 
 def entry(address: int, thread: int) -> None:
