@@ -2,7 +2,7 @@
 
 LLVM's auto-vectoriser gives up on short loops over many arrays, which is what a CTC lattice and the
 attention of a short sentence are. Kernels therefore work on explicit vectors of `LANES` values,
-which LLVM lowers to whatever the processor has.
+which LLVM lowers to whatever the processor has. `loader` gives vectors of another length.
 
 Vectors take the usual operators, with each other and with scalars. Arrays must be C-contiguous and
 are indexed flat, without bounds checks. An int16 array holds bfloat16 values, which NumPy has no
@@ -24,18 +24,22 @@ _WORDS = ir.VectorType(_INDEX, LANES)
 
 
 class Lanes(types.Type):
-    """The Numba type of `LANES` values of one scalar type."""
+    """The Numba type of `length` values of one scalar type."""
 
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Type, length: int = LANES) -> None:
+        self.dtype, self.length = dtype, length
+        super().__init__(f"Lanes({dtype}, {length})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, LANES))
+        super().__init__(manager, kind, ir.VectorType(element, kind.length))
+
+
+def _length(kind: types.Type) -> int:
+    return kind.length if isinstance(kind, Lanes) else LANES
 
 
 def _loaded(dtype: types.Type) -> types.Type:
@@ -44,7 +48,7 @@ def _loaded(dtype: types.Type) -> types.Type:
 
 def _common(*kinds: types.Type) -> Lanes:
     """Scalars adopt the vectors' type; of two vectors the wider one wins."""
-    return Lanes(max((k.dtype for k in kinds if isinstance(k, Lanes)), key=lambda d: d.bitwidth))
+    return max((kind for kind in kinds if isinstance(kind, Lanes)), key=lambda kind: kind.dtype.bitwidth)
 
 
 def _convert(context: Any, builder: Any, value: Any, source: types.Type, target: Lanes) -> Any:
@@ -52,7 +56,7 @@ def _convert(context: Any, builder: Any, value: Any, source: types.Type, target:
     if not isinstance(source, Lanes):
         scalar = context.cast(builder, value, source, target.dtype)
         first = builder.insert_element(vector(ir.Undefined), scalar, _INDEX(0))
-        return builder.shuffle_vector(first, first, _WORDS([0] * LANES))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, target.length)(None))
     if source == target:
         return value
     wider = target.dtype.bitwidth > source.dtype.bitwidth
@@ -67,7 +71,7 @@ def _operator(function: Callable[..., Any], real: str, integer: str) -> None:
     def typing(_: Any) -> Any:
         def typer(left: Any, right: Any) -> Any:
             if isinstance(left, Lanes) or isinstance(right, Lanes):
-                return Lanes(types.boolean) if compares else _common(left, right)
+                return Lanes(types.boolean, _common(left, right).length) if compares else _common(left, right)
             return None
 
         return typer
@@ -106,7 +110,7 @@ for _function, _real, _integer in [
 @intrinsic
 def like(_: Any, value: Any, model: Any) -> Any:
     """A scalar or vector `value`, as a vector of the type that `model` is or loads as."""
-    kind = Lanes(_loaded(model.dtype))
+    kind = Lanes(_loaded(model.dtype), _length(model))
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return _convert(context, builder, arguments[0], value, kind)
@@ -160,7 +164,8 @@ def shift_into_exponent(_: Any, vector: Any) -> Any:
     """Move the low bits of each float32 into its exponent."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        shifted = builder.shl(builder.bitcast(arguments[0], _WORDS), _WORDS([23] * LANES))
+        words = ir.VectorType(_INDEX, vector.length)
+        shifted = builder.shl(builder.bitcast(arguments[0], words), words([23] * vector.length))
         return builder.bitcast(shifted, arguments[0].type)
 
     return vector(vector), emit
@@ -177,11 +182,11 @@ def double_precision(name: str) -> Any:
     return intrinsic(lambda _, vector: (vector(vector), emit))
 
 
-def _address(context: Any, builder: Any, array: Any, arguments: Any, vector: bool = True) -> Any:
+def _address(context: Any, builder: Any, array: Any, arguments: Any, length: int | None) -> Any:
     assert array.layout == "C", "vector loads and stores need C-contiguous arrays"
     address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
     element = context.get_data_type(array.dtype)
-    return builder.bitcast(address, ir.VectorType(element, LANES).as_pointer()) if vector else address
+    return builder.bitcast(address, ir.VectorType(element, length).as_pointer()) if length else address
 
 
 def _widen(builder: Any, raw: Any, dtype: types.Type) -> Any:
@@ -207,21 +212,29 @@ def read(_: Any, array: Any, index: Any) -> Any:
     """The scalar at a flat index."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, arguments, vector=False)
+        address = _address(context, builder, array, arguments, length=None)
         return _widen(builder, builder.load(address), array.dtype)
 
     return _loaded(array.dtype)(array, types.intp), emit
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The vector that starts at a flat index."""
+def loader(length: int) -> Any:
+    """`load` for vectors of `length` values. Only those of `LANES` values can be bfloat16."""
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        raw = builder.load(_address(context, builder, array, arguments), align=1)
-        return _widen(builder, raw, array.dtype)
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """The vector that starts at a flat index."""
 
-    return Lanes(_loaded(array.dtype))(array, types.intp), emit
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            raw = builder.load(_address(context, builder, array, arguments, length), align=1)
+            return _widen(builder, raw, array.dtype)
+
+        return Lanes(_loaded(array.dtype), length)(array, types.intp), emit
+
+    return load
+
+
+load = loader(LANES)
 
 
 @intrinsic
@@ -229,8 +242,8 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a vector, or a scalar to every lane, from a flat index on."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        vector = _convert(context, builder, arguments[2], value, Lanes(_loaded(array.dtype)))
-        address = _address(context, builder, array, arguments)
+        vector = _convert(context, builder, arguments[2], value, Lanes(_loaded(array.dtype), _length(value)))
+        address = _address(context, builder, array, arguments, _length(value))
         builder.store(_narrow(builder, vector, array.dtype), address, align=1)
 
     return types.void(array, types.intp, value), emit

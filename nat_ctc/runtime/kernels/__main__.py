@@ -10,7 +10,8 @@ from numba import cfunc
 from nat_ctc.jit.functions import inlined
 from nat_ctc.runtime.kernels.head import decode
 from nat_ctc.runtime.kernels.scheduler import run
-from nat_ctc.runtime.kernels.loading import ENTRY, this_machine
+from nat_ctc.runtime.kernels.loading import ENTRY, target_machine
+from nat_ctc.runtime.kernels.intrinsics import TARGET
 
 
 def entry(address: int, thread: int) -> None:
@@ -29,5 +30,5 @@ module.get_function(function.native_name).name = ENTRY
 unreached = [each.name for each in module.functions if each.is_declaration and each.name.startswith(("NRT_", "numba_"))]
 module.link_in(llvm.parse_assembly("\n".join(f"define void @{name}() {{ unreachable }}" for name in unreached)))
 with open(partial := f"{sys.argv[1]}.{os.getpid()}", "wb") as file:  # several processes may be doing this
-    file.write(zlib.compress(this_machine().emit_object(module)))
+    file.write(zlib.compress(target_machine(TARGET).emit_object(module)))
 os.replace(partial, sys.argv[1])

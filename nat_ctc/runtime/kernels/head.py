@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 from numba import carray
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from nat_ctc.jit.functions import inlined, largest, maximum, total
+from nat_ctc.jit.functions import inlined, maximum, total
 from nat_ctc.jit.lanes import LANES, like, load, store
-from nat_ctc.runtime.kernels.intrinsics import any_lane, pointer
+from nat_ctc.runtime.kernels.intrinsics import WIDE, largest_lane, load_wide, pointer, true_lanes
 from nat_ctc.runtime.kernels.operands import floats
 from nat_ctc.runtime.kernels.program import HeadJob
 from nat_ctc.search.head import CHOICES, MARGIN
@@ -19,15 +20,16 @@ _JOB = np.dtype([(field, np.int64) for field in HeadJob._fields])
 @inlined
 def _candidates(logits: Any, symbols: Any, best: Any) -> tuple[int, float]:
     """Fill `best` with the columns of the blank and the best labels. Returns their number, and the lowest logit."""
-    peaks = load(logits, 0)
-    for at in range(LANES, len(logits), LANES):
-        peaks = maximum(peaks, load(logits, at))
-    floor = bar = largest(peaks) - np.float32(MARGIN)
+    peaks = load_wide(logits, 0)
+    for at in range(WIDE, len(logits), WIDE):
+        peaks = maximum(peaks, load_wide(logits, at))
+    floor = bar = largest_lane(peaks) - np.float32(MARGIN)
     best[0], found = 0, 1
-    for start in range(0, len(logits), LANES):
-        if not any_lane(load(logits, start) >= bar):
-            continue
-        for column in range(max(start, 1), start + LANES):
+    for start in range(0, len(logits), WIDE):
+        lanes = true_lanes(load_wide(logits, start) >= bar) & (-1 if start else -2)  # the blank is in already
+        while lanes:
+            column = start + trailing_zeros(lanes)
+            lanes &= lanes - 1
             is_full = found > CHOICES
             if logits[column] < bar or symbols[column] == symbols[column - 1] or (is_full and logits[column] == bar):
                 continue

@@ -8,10 +8,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nat_ctc.jit.lanes import LANES
+from nat_ctc.jit.lanes import Lanes, loader
+from nat_ctc.runtime.kernels.instruction_sets import chosen
 
-BYTE, WORD, LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-BYTES, HALVES, WORDS = ir.VectorType(BYTE, 32), ir.VectorType(ir.IntType(16), 16), ir.VectorType(WORD, LANES)
+TARGET = chosen()
+WIDE = TARGET.lanes  # 32-bit values in a register; `lanes.LANES` is 8 on every processor
+BYTE, SHORT, WORD, LONG = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64)
+BYTES, SHORTS, WORDS = ir.VectorType(BYTE, 4 * WIDE), ir.VectorType(SHORT, 2 * WIDE), ir.VectorType(WORD, WIDE)
+FLOATS = ir.VectorType(ir.FloatType(), WIDE)
+load_wide = loader(WIDE)
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -28,7 +33,7 @@ def store(builder: Any, value: Any, address: Any) -> None:
     builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
 
 
-def fetch(builder: Any, address: Any) -> None:
+def emit_prefetch(builder: Any, address: Any) -> None:
     line = builder.inttoptr(address, BYTE.as_pointer())
     call(builder, "llvm.prefetch.p0", ir.VoidType(), line, WORD(0), WORD(2), WORD(1))
 
@@ -37,30 +42,79 @@ def shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(WORD, len(order))(list(order)))
 
 
+def broadcast(builder: Any, kind: Any, value: Any) -> Any:
+    one = builder.insert_element(kind(ir.Undefined), value, WORD(0))
+    return shuffle(builder, one, one, [0] * kind.count)
+
+
+@intrinsic
+def wide(_: Any, value: Any) -> Any:
+    """A register full of one float32."""
+    return Lanes(types.float32, WIDE)(types.float32), lambda _, builder, __, args: broadcast(builder, FLOATS, *args)
+
+
 @intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Ask for a line to be brought into the second-level cache. Any address is safe."""
-    return types.void(types.intp), lambda _, builder, __, arguments: fetch(builder, *arguments)
+    return types.void(types.intp), lambda _, builder, __, arguments: emit_prefetch(builder, *arguments)
+
+
+def _to_bytes(builder: Any, vector: Any) -> Any:
+    """Round float32 values to unsigned bytes, which saturate."""
+    if vector.type.count == 16:
+        every_lane, current_rounding = SHORT(-1), WORD(4)
+        words = call(builder, "llvm.x86.avx512.mask.cvtps2dq.512", WORDS, vector, WORDS(None), every_lane, current_rounding)
+        positive, sixteen = call(builder, "llvm.smax.v16i32", WORDS, words, WORDS(None)), ir.VectorType(BYTE, 16)
+        return call(builder, "llvm.x86.avx512.mask.pmovus.db.512", sixteen, positive, sixteen(None), every_lane)
+    words = call(builder, "llvm.x86.avx.cvt.ps2dq.256", ir.VectorType(WORD, 8), vector)
+    parts = [shuffle(builder, words, words, range(at, at + 4)) for at in (0, 4)]
+    shorts = call(builder, "llvm.x86.sse2.packssdw.128", ir.VectorType(SHORT, 8), *parts)
+    twice = call(builder, "llvm.x86.sse2.packuswb.128", ir.VectorType(BYTE, 16), shorts, shorts)
+    return shuffle(builder, twice, twice, range(8))
+
+
+def emit_write(builder: Any, sink: Any, vectors: Sequence[tuple[Any, Any]]) -> None:
+    """`write` for several pairs of an index and a vector, with one branch for them all."""
+    address, gain, zero = cgutils.unpack_tuple(builder, sink)
+    with builder.if_else(builder.fcmp_unordered("!=", gain, gain.type(0))) as (quantised, plain):
+        with quantised:
+            for index, vector in vectors:
+                scaled = builder.fmul(vector, broadcast(builder, vector.type, gain), flags=["contract"])
+                shifted = builder.fadd(scaled, broadcast(builder, vector.type, zero), flags=["contract"])
+                store(builder, _to_bytes(builder, shifted), builder.add(address, index))
+        with plain:
+            for index, vector in vectors:
+                store(builder, vector, builder.add(address, builder.mul(index, LONG(4))))
 
 
 @intrinsic
-def store_bytes(_: Any, address: Any, vector: Any) -> Any:
-    """Round a float32 vector, and write it as unsigned bytes, which saturate."""
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        words = call(builder, "llvm.x86.avx.cvt.ps2dq.256", WORDS, arguments[1])
-        parts = [shuffle(builder, words, words, range(at, at + 4)) for at in (0, 4)]
-        halves = call(builder, "llvm.x86.sse2.packssdw.128", ir.VectorType(ir.IntType(16), 8), *parts)
-        twice = call(builder, "llvm.x86.sse2.packuswb.128", ir.VectorType(BYTE, 16), halves, halves)
-        store(builder, shuffle(builder, twice, twice, range(8)), arguments[0])
-
-    return types.void(types.intp, vector), emit
+def write(_: Any, sink: Any, index: Any, vector: Any) -> Any:
+    """Write a float32 vector from a flat index of a `sink`, as floats or as bytes. See `operands.sink_of`."""
+    return types.void(sink, types.intp, vector), lambda _, builder, __, args: emit_write(builder, args[0], [args[1:]])
 
 
 @intrinsic
-def any_lane(_: Any, mask: Any) -> Any:
-    """Whether a comparison of vectors holds anywhere."""
-    return types.boolean(mask), lambda _, b, __, args: b.icmp_unsigned("!=", b.bitcast(args[0], BYTE), BYTE(0))
+def true_lanes(_: Any, mask: Any) -> Any:
+    """One bit for each lane in which a comparison of vectors holds."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.length)), LONG)
+
+    return types.int64(mask), emit
+
+
+@intrinsic
+def largest_lane(_: Any, vector: Any) -> Any:
+    """The largest value of a float32 vector."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        [low] = arguments
+        while (half := low.type.count // 2) >= 1:
+            low, high = shuffle(builder, low, low, range(half)), shuffle(builder, low, low, range(half, 2 * half))
+            low = builder.select(builder.fcmp_ordered(">", low, high), low, high)
+        return builder.extract_element(low, WORD(0))
+
+    return types.float32(vector), emit
 
 
 @intrinsic
@@ -79,7 +133,7 @@ def _atomic(operation: str) -> Any:
 
 
 @intrinsic
-def peek(_: Any, counter: Any) -> Any:
+def atomic_read(_: Any, counter: Any) -> Any:
     """Read an int64 that threads share."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
@@ -88,5 +142,5 @@ def peek(_: Any, counter: Any) -> Any:
     return types.int64(types.intp), emit
 
 
-add, raise_to = _atomic("add"), _atomic("max")
-give_way = types.ExternalFunction("sched_yield", types.int32())
+atomic_add, atomic_max = _atomic("add"), _atomic("max")
+sched_yield = types.ExternalFunction("sched_yield", types.int32())

@@ -6,8 +6,7 @@ import numpy as np
 from numba import carray
 
 from nat_ctc.jit.functions import inlined
-from nat_ctc.jit.lanes import store
-from nat_ctc.runtime.kernels.intrinsics import pointer, store_bytes
+from nat_ctc.runtime.kernels.intrinsics import pointer
 from nat_ctc.runtime.kernels.steps import Kind
 
 
@@ -24,18 +23,16 @@ def slot(job: Any, index: int) -> int:
 
 @inlined
 def sink_of(job: Any, step: Any) -> Any:
-    """Where a step's results go, and how."""
+    """Where a step's results go: an address, a gain and a zero point. With a gain they are bytes, else floats."""
     quantiser = floats(job.constants + step.quantiser)
     return job.logits if step.kind == Kind.SCORE else slot(job, step.out), quantiser[0, 0], quantiser[1, 0]
 
 
 @inlined
-def write(sink: Any, index: int, vector: Any) -> None:
+def moved(sink: Any, index: int) -> Any:
+    """The sink that begins `index` values further on."""
     address, gain, zero = sink
-    if gain:
-        store_bytes(address + index, vector * gain + zero)
-    else:
-        store(floats(address), index, vector)
+    return address + (index if gain else 4 * index), gain, zero
 
 
 @inlined

@@ -7,14 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import load
 
-from nat_ctc.jit import BLOCK
 from nat_ctc.runtime.kernels.loading import Kernels
 from nat_ctc.runtime.kernels.packing import with_matrices
 from nat_ctc.runtime.kernels.steps import ALIGNMENT, PANEL, SLOTS, STEP, Kind, are_sound, bias_reach
 from nat_ctc.search.head import CHOICES
 
-_SPARE_TOKENS = 2  # a tile may read this many rows past the last
-_COUNTERS = 2 * ALIGNMENT  # bytes
+_MOST_LANES, _MOST_COLUMNS = 16, 64  # of a register and of a dense tile, in any instruction set
 _MOST_THREADS = 8  # on one batch: each takes a while to start, and all wait for each other at every step
 
 
@@ -27,11 +25,11 @@ class Job(NamedTuple):
     symbols: int  # (B, N)
     logits: int  # (B, T, N)
     slots: int
-    own: int  # each thread's own memory
+    scratch: int  # each thread's own memory
     counters: int  # for each part, in how many steps it has been taken; then how many parts are finished
     step_count: int
     vocabulary: int
-    own_bytes: int
+    scratch_bytes: int
     slot_bytes: int
     batch: int
     length: int
@@ -49,7 +47,7 @@ class HeadJob(NamedTuple):
     scratch: int  # the hidden layer, a frame's candidates, and the last labels
     batch: int
     frames: int
-    listed: int  # N, a multiple of 8
+    listed: int  # N, a multiple of 16
     context: int
     vocabulary: int
     width: int  # a multiple of 8
@@ -72,12 +70,11 @@ def _aligned(size: int) -> tuple[np.ndarray, int]:
     return memory[-address % ALIGNMENT :][:size], address + -address % ALIGNMENT
 
 
-def _own_bytes(step: np.record) -> int:
-    """At least what `layers.attend` and `products.score` use of their thread's memory, at any length."""
+def _scratch_bytes(step: np.record) -> int:
+    """At least what `attention.attend` and `products.score` use of their thread's memory, at any length."""
     if step.kind == Kind.ATTEND:
-        width = step.outputs // step.count
-        return 4 * (3 * width + BLOCK) * (bias_reach(step.rate) + BLOCK)
-    return PANEL * (step.inputs + 8)
+        return 4 * _MOST_LANES * (step.outputs // step.count + bias_reach(step.rate))
+    return _MOST_COLUMNS * (step.inputs + 8)
 
 
 class Program:
@@ -102,10 +99,17 @@ class Program:
         self._constants[:], self._steps_at = constants, steps.ctypes.data
         self._slots = 1 + int(max(steps[slot].max() for slot in SLOTS))
         self._token_bytes = 4 * int((steps.rate * np.maximum(steps.inputs, steps.outputs)).max())
-        self._own_bytes = ALIGNMENT * (1 + int(max(map(_own_bytes, steps))) // ALIGNMENT)
+        self._scratch_bytes = ALIGNMENT * (1 + int(max(map(_scratch_bytes, steps))) // ALIGNMENT)
+        self._idle_memory: list[tuple[np.ndarray, int]] = []  # from earlier batches, so its pages are mapped
 
     def __deepcopy__(self, _: dict) -> Program:
         return self  # it never changes, and a copy would hold the addresses of this one's arrays
+
+    def _memory(self, size: int) -> tuple[np.ndarray, int]:
+        with suppress(IndexError):
+            if len((memory := self._idle_memory.pop())[0]) >= size:
+                return memory
+        return _aligned(size)
 
     def __call__(self, tokens: np.ndarray, symbols: np.ndarray, alone: bool) -> np.ndarray:
         (batch, length), wanted, threads = tokens.shape, symbols.shape[1], self._threads if alone else 1
@@ -113,22 +117,21 @@ class Program:
             symbols = np.pad(symbols, ((0, 0), (0, -wanted % PANEL)), "edge")
         tokens, symbols = np.ascontiguousarray(tokens, np.int32), np.ascontiguousarray(symbols, np.int32)
         logits = np.empty((batch, length * self._rate, symbols.shape[1]), np.float32)
-        slot_bytes = (batch * length + _SPARE_TOKENS) * self._token_bytes
-        before_slots = _COUNTERS + threads * self._own_bytes
-        memory, start = _aligned(before_slots + self._slots * slot_bytes)
-        memory[:before_slots] = 0
+        slot_bytes, before_slots = batch * length * self._token_bytes, threads * self._scratch_bytes
+        memory, start = self._memory(before_slots + self._slots * slot_bytes)
+        counters = np.zeros(threads + 1, np.int64)  # never reused: they tell a late helper that nothing is left
         job = Job(
             steps=self._steps_at,
             constants=self._constants_at,
             tokens=tokens.ctypes.data,
             symbols=symbols.ctypes.data,
             logits=logits.ctypes.data,
-            counters=start,
-            own=start + _COUNTERS,
+            counters=counters.ctypes.data,
+            scratch=start,
             slots=start + before_slots,
             step_count=len(self._steps),
             vocabulary=self._vocabulary,
-            own_bytes=self._own_bytes,
+            scratch_bytes=self._scratch_bytes,
             slot_bytes=slot_bytes,
             batch=batch,
             length=length,
@@ -143,6 +146,7 @@ class Program:
         # No one waits for a helper that comes too late, so each holds on to the arrays.
         with suppress(RuntimeError):  # nor for one that the system refuses
             for number in range(1, threads):
-                Thread(target=work, args=(number, memory, tokens, symbols, logits)).start()
+                Thread(target=work, args=(number, counters, memory, tokens, symbols, logits)).start()
         work(0)
+        self._idle_memory.append((memory, start))
         return logits[..., :wanted]

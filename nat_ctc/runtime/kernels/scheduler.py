@@ -1,6 +1,6 @@
 """The loop in which threads share a job's steps.
 
-A kernel does one `part` of its step, and `own` is its thread's memory. None allocates or raises, so
+A kernel does one `part` of its step, and `scratch` is its thread's memory. None allocates or raises, so
 their machine code runs without Numba.
 """
 
@@ -10,24 +10,25 @@ import numpy as np
 from numba import carray
 
 from nat_ctc.jit.functions import inlined
-from nat_ctc.runtime.kernels.intrinsics import add, give_way, peek, pointer, raise_to
-from nat_ctc.runtime.kernels.layers import add_rows, attend, condition, embed, normalise
+from nat_ctc.runtime.kernels.attention import attend
+from nat_ctc.runtime.kernels.intrinsics import atomic_add, atomic_max, atomic_read, pointer, sched_yield
+from nat_ctc.runtime.kernels.layers import add_rows, condition, embed, normalise
 from nat_ctc.runtime.kernels.products import dense, list_nonzero, score, sparse
 from nat_ctc.runtime.kernels.program import Job
 from nat_ctc.runtime.kernels.steps import STEP, Kind
 
 _JOB = np.dtype([(field, np.int64) for field in Job._fields])
-_PATIENCE = 2000  # looks at a counter, before a waiting thread offers its core to others
+_SPINS = 2000  # reads of a counter, before a waiting thread offers its core to others
 
 
 @inlined
-def _do(job: Any, step: Any, part: int, own: int) -> None:
+def _run_step(job: Any, step: Any, part: int, scratch: int) -> None:
     if step.kind == Kind.EMBED:
         embed(job, step, part)
     elif step.kind == Kind.NORM:
         normalise(job, step, part)
     elif step.kind == Kind.ATTEND:
-        attend(job, step, part, own)
+        attend(job, step, part, scratch)
     elif step.kind == Kind.PRODUCT:
         dense(job, step, part)
     elif step.kind == Kind.LIST:
@@ -35,7 +36,7 @@ def _do(job: Any, step: Any, part: int, own: int) -> None:
     elif step.kind == Kind.SPARSE:
         sparse(job, step, part)
     elif step.kind == Kind.SCORE:
-        score(job, step, part, own)
+        score(job, step, part, scratch)
     elif step.kind == Kind.CONDITION:
         condition(job, step, part)
     else:
@@ -52,11 +53,11 @@ def run(address: int, thread: int) -> None:
     for index in range(job.step_count):
         for other in range(job.parts):
             part = (thread + other) % job.parts
-            if raise_to(job.counters + 8 * part, index + 1) == index:
-                _do(job, steps[index], part, job.own + thread * job.own_bytes)
-                add(finished, 1)
-        looks = 0
-        while peek(finished) < (index + 1) * job.parts:
-            looks += 1
-            if looks > _PATIENCE:
-                give_way()
+            if atomic_max(job.counters + 8 * part, index + 1) == index:
+                _run_step(job, steps[index], part, job.scratch + thread * job.scratch_bytes)
+                atomic_add(finished, 1)
+        spins = 0
+        while atomic_read(finished) < (index + 1) * job.parts:
+            spins += 1
+            if spins > _SPINS:
+                sched_yield()
