@@ -10,9 +10,9 @@ from nat_ctc.exporting.quantising import Ranges, quantise_inputs, quantise_weigh
 from nat_ctc.exporting.watching import Watcher
 from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models.translator import CtcTranslator
+from nat_ctc.runtime.engine import LONGEST
 from nat_ctc.runtime.kernels.packing import with_matrices
 from nat_ctc.runtime.kernels.steps import ALIGNMENT, CONSTANTS, GROUP, PANEL, STEP, STRIP, Kind, are_sound, bias_reach
-from nat_ctc.runtime.engine import LONGEST
 
 SPARSE = 0.7  # the share of zeros from which skipping them pays; a trained rectifier gives about 0.9
 

@@ -10,9 +10,9 @@ from nat_ctc.exporting.graph import to_onnx
 from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models.translator import CtcTranslator, Head
 from nat_ctc.runtime import stored
+from nat_ctc.runtime.cpu import Network
 from nat_ctc.runtime.kernels import loading
 from nat_ctc.runtime.kernels.program import Program
-from nat_ctc.runtime.cpu import Network
 from nat_ctc.runtime.onnx import Graph
 from nat_ctc.text.segments import MOST_TOKENS, Segmenter
 from nat_ctc.text.subwords import BLANK, EOS

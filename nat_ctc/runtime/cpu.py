@@ -41,13 +41,36 @@ def _network(stored: Stored, threads: int) -> Network:
     return Graph(graph, weights, threads)
 
 
-def _head_decoder(tables: np.ndarray, has_shortlist: bool) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """From logits and their symbols to paths."""
-    if has_shortlist and tables.shape[2] % 8 == 0 and (kernels := _kernels(for_network=False)):
-        from nat_ctc.runtime.kernels.program import head_paths
+def _shortlist(stored: Stored) -> Callable[[np.ndarray], tuple[np.ndarray, list[int]]]:
+    shortlist, symbols = Shortlist(**load(stored.read(SHORTLIST))), stored.facts["config"]["symbols"]
+    common, likely = shortlist
+    if not len(common) == len(likely) == symbols or likely.min(initial=0) < 0 or likely.max(initial=0) >= symbols:
+        raise ValueError(f"{stored.folder} has the shortlist of another model. Export it again.")
+    if (PROGRAM in stored or WHOLE_PROGRAM in stored) and (kernels := _kernels(for_network=True)):
+        from nat_ctc.runtime.kernels.decoding import CompiledShortlist
 
-        return partial(head_paths, kernels, tables=tables)
-    return lambda logits, symbols: best_paths(*best_labels(logits, symbols), tables)
+        return CompiledShortlist(kernels, shortlist)
+    return shortlist
+
+
+def _greedy_paths(logits: np.ndarray, symbols: np.ndarray, tables: np.ndarray, blank_penalty: float) -> np.ndarray:
+    logits[..., BLANK] -= blank_penalty
+    if len(tables):
+        return best_paths(*best_labels(logits, symbols), tables)
+    best = logits.argmax(2)
+    return symbols.take(best) if len(logits) == 1 else np.take_along_axis(symbols, best, 1)
+
+
+def _greedy_decoder(stored: Stored, tables: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From logits and their symbols to paths, with the label head's `tables` if there are any."""
+    config = stored.facts["config"]
+    if len(tables) and tables.shape[1] != config["symbols"]:
+        raise ValueError(f"{stored.folder} has the weights of another model. Export it again.")
+    if len(tables) and SHORTLIST in stored and tables.shape[2] % 8 == 0 and (kernels := _kernels(for_network=False)):
+        from nat_ctc.runtime.kernels.decoding import head_paths
+
+        return partial(head_paths, kernels, tables=tables, blank_penalty=config["blank_penalty"])
+    return partial(_greedy_paths, tables=tables, blank_penalty=config["blank_penalty"])
 
 
 class CpuEngine:
@@ -56,12 +79,10 @@ class CpuEngine:
     batch_tokens = 512
 
     def __init__(self, stored: Stored, threads: int, head: np.ndarray = NO_HEAD) -> None:
-        self.workers, self._network, config = threads, _network(stored, threads), stored.facts["config"]
-        self._blank_penalty, self._all = config["blank_penalty"], np.arange(config["symbols"], dtype=np.int32)
-        self._shortlist = Shortlist(**load(stored.read(SHORTLIST))) if SHORTLIST in stored else None
-        if len(head) and self._shortlist is not None and len(self._shortlist.common) != head.shape[1]:
-            raise ValueError(f"{stored.folder} has the shortlist of another model. Export it again.")
-        self._with_head = _head_decoder(head, self._shortlist is not None) if len(head) else None
+        self.workers, self._network = threads, _network(stored, threads)
+        self._all = np.arange(stored.facts["config"]["symbols"], dtype=np.int32)
+        self._shortlist = _shortlist(stored) if SHORTLIST in stored else None
+        self._decode = _greedy_decoder(stored, head)
 
     def best_paths(self, tokens: np.ndarray, alone: bool) -> np.ndarray:
         if self._shortlist is None:
@@ -70,11 +91,7 @@ class CpuEngine:
         else:
             symbols, _ = self._shortlist(tokens)
             logits = self._network(tokens, symbols, alone)
-        logits[..., BLANK] -= self._blank_penalty
-        if self._with_head is not None:
-            return self._with_head(logits, symbols)
-        best = logits.argmax(2)
-        return symbols.take(best) if len(tokens) == 1 else np.take_along_axis(symbols, best, 1)
+        return self._decode(logits, symbols)
 
     def logits(
         self, tokens: np.ndarray, everything: bool, alone: bool = False

@@ -3,7 +3,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import torch
@@ -18,14 +17,16 @@ from nat_ctc.exporting.program import to_program
 from nat_ctc.exporting.quantising import Range, calibrate, quantise_weight
 from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
-from nat_ctc.runtime.kernels import loading
+from nat_ctc.runtime.engine import LONGEST
+from nat_ctc.runtime.kernels import instruction_sets, loading
+from nat_ctc.runtime.kernels.decoding import CompiledShortlist
 from nat_ctc.runtime.kernels.program import Program
 from nat_ctc.runtime.kernels.steps import STEP, Kind
-from nat_ctc.runtime.engine import LONGEST
 from nat_ctc.runtime.onnx import Graph
+from nat_ctc.runtime.shortlist import Shortlist
 from nat_ctc.text.lines import read_lines
 
-needs_avx2 = pytest.mark.skipif(not llvm.get_host_cpu_features().get("avx2"), reason="no AVX2")
+needs_kernels = pytest.mark.skipif(not loading.can_run(), reason="no AVX2")
 V = 70
 SHAPE = {"width": 32, "inner": 48, "heads": 2, "encoder_layers": 1, "decoder_layers": 1, "upsampling": 2}
 SPARSE = {"width": 64, "inner": 192, "shift": 1.2}
@@ -35,7 +36,7 @@ def calibrated(shift=0, **shape):
     model = CtcTranslator(TranslatorConfig(symbols=V, **SHAPE | shape)).eval().requires_grad_(False)
     for parameter in model.parameters():  # so that no norm or bias is the identity
         parameter += 0.1 * torch.randn_like(parameter)
-    for layer in (*model.encoder, *model.decoder):  # the greater the shift, the more of its rectifiers are off
+    for layer in (*model.encoder, *model.decoder):  # the greater the shift, the more of its ReLU activations are zero
         layer.feed_forward.norm.bias += 1
         layer.feed_forward.expand.weight -= layer.feed_forward.expand.weight.mean(1, True) + shift / model.config.width
     return model, calibrate(model, torch.randint(V, (8, 20)).tolist())
@@ -44,6 +45,10 @@ def calibrated(shift=0, **shape):
 def program(model, ranges, threads=1, kernels=None):
     weights = weight_file(model, ranges).content
     return Program(kernels or loading.load_kernels(), save(to_program(model, ranges)), weights, V, threads)
+
+
+def load_afresh():
+    return loading._linked.__wrapped__(instruction_sets.chosen())
 
 
 def graph_of(model, ranges):
@@ -72,7 +77,7 @@ def test_no_sum_of_16_bits_can_overflow(depth, kind, seed):
             assert 255 * (sign * weights[members].astype(int)).clip(min=0).sum(0).max() < 2**15
 
 
-@needs_avx2
+@needs_kernels
 @pytest.mark.parametrize(
     "shape",
     [
@@ -99,7 +104,37 @@ def test_the_kernels_agree_with_onnx_runtime_alone_in_a_batch_and_on_threads(sha
     assert np.mean(shares) > 0.5  # now and then an input rounds to the other byte; elsewhere the sums are the same
 
 
-@needs_avx2
+@pytest.mark.parametrize("instructions", instruction_sets.supported()[1:], ids=lambda each: each.name)
+def test_every_instruction_set_gives_the_bits_of_the_fastest(instructions):
+    # Between them: whole and partial blocks of columns, heads of 8, 16 and 40, and every kind of step.
+    conditioned = {"width": 80, "inner": 144, "intermediate_layers": (0,), "self_conditioning": True}
+    kernels, fastest = loading.load_kernels(instructions), loading.load_kernels(instruction_sets.supported()[0])
+    for shape in SPARSE | {"heads": 4}, {"width": 16}, conditioned:
+        parts = calibrated(**shape)
+        ours, expected = program(*parts, kernels=kernels), program(*parts, kernels=fastest)
+        for size, length, listed in [*((1, length, 16) for length in range(1, 8)), (3, 17, V), (1, LONGEST, 128)]:
+            tokens, symbols = batch(size, length, listed)
+            assert np.array_equal(ours(tokens, symbols, False), expected(tokens, symbols, False))
+
+
+@needs_kernels
+def test_an_engine_that_the_processor_lacks_is_refused(exported, monkeypatch):
+    monkeypatch.setenv("NAT_CTC_ENGINE", "neon")
+    with pytest.raises(ValueError, match=r"NAT_CTC_ENGINE is neon.*avx2, onnx"):
+        Translator(exported)
+
+
+@needs_kernels
+@given(st.integers(1, 200), st.integers(1, 9), st.integers(1, 4), st.integers(1, 20), st.integers(0, 999))
+def test_the_compiled_shortlist_equals_numpys(vocabulary, per_token, size, length, seed):
+    rng = np.random.default_rng(seed)
+    shortlist = Shortlist(rng.random(vocabulary) < 0.1, rng.integers(vocabulary, size=(vocabulary, per_token)))
+    tokens = rng.integers(vocabulary, size=(size, length))
+    symbols, sizes = CompiledShortlist(loading.load_kernels(), shortlist)(tokens)
+    assert np.array_equal(symbols, shortlist(tokens)[0]) and sizes == shortlist(tokens)[1]
+
+
+@needs_kernels
 def test_the_kernels_run_self_conditioned_models_however_their_lists_are_padded():
     model, ranges = calibrated(decoder_layers=3, intermediate_layers=(0, 2), self_conditioning=True)
     ours, tokens = program(model, ranges, 3), batch(3, 9)[0]
@@ -111,7 +146,7 @@ def test_the_kernels_run_self_conditioned_models_however_their_lists_are_padded(
     assert not np.allclose(logits, program(model, ranges)(tokens, symbols, False), atol=0.1)
 
 
-@needs_avx2
+@needs_kernels
 def test_the_largest_products_are_exact():
     model, ranges = calibrated(encoder_layers=0, decoder_layers=0)
     signs = torch.tensor([1.0, -1.0]).repeat(V // 2)
@@ -125,7 +160,7 @@ def test_the_largest_products_are_exact():
     assert np.allclose(graph_of(model, ranges)(tokens, symbols, False), expected)
 
 
-@needs_avx2
+@needs_kernels
 @pytest.mark.parametrize("bias", [-99, 0, 99])
 def test_skipping_zeros_changes_nothing_even_if_all_or_none_are(monkeypatch, bias):
     model, ranges = calibrated(**SPARSE)
@@ -135,7 +170,7 @@ def test_skipping_zeros_changes_nothing_even_if_all_or_none_are(monkeypatch, bia
     assert np.array_equal(sparse(tokens, symbols, False), program(model, ranges)(tokens, symbols, False))
 
 
-@needs_avx2
+@needs_kernels
 def test_callers_with_more_helpers_than_cores_all_finish():
     ours, (tokens, symbols) = program(*calibrated(), 8), batch(2, 20)
     with ThreadPoolExecutor(6) as pool:
@@ -172,19 +207,18 @@ def test_steps_that_would_leave_their_memory_are_refused(kind, field, value):
         Program(None, save(tensors), weight_file(*parts).content, V, 1)
 
 
-@needs_avx2
+@needs_kernels
 def test_both_engines_translate_alike(exported, data, monkeypatch):
     sources, found = list(read_lines(data / "text" / "test.en")), []
-    monkeypatch.setattr(loading, "is_fastest", lambda: True)
-    for network in (Program, Graph):
+    for engine, network in ("", Program), ("onnx", Graph):
+        monkeypatch.setenv("NAT_CTC_ENGINE", engine)
         translator = Translator(exported)
         assert isinstance(translator._engine._network, network)
         found.append(translator.translate(sources))
-        monkeypatch.setattr(loading, "load_kernels", lambda: None)
     assert corpus_bleu(found[0], found[1:]).score > 95
 
 
-@needs_avx2
+@needs_kernels
 def test_a_program_can_be_copied_and_does_without_threads_that_are_refused(monkeypatch):
     ours, (tokens, symbols) = program(*calibrated(), 3), batch(2, 9)
     expected = ours(tokens, symbols, True)
@@ -192,17 +226,18 @@ def test_a_program_can_be_copied_and_does_without_threads_that_are_refused(monke
     assert np.array_equal(copy.deepcopy(ours)(tokens, symbols, True), expected)
 
 
+@needs_kernels
 def test_a_user_without_a_home_gets_onnx_runtime(monkeypatch, caplog):
     monkeypatch.setattr(loading, "user_cache_path", Mock(side_effect=RuntimeError("no home directory")))
-    assert loading.load_kernels.__wrapped__() is None and "no home directory" in caplog.text
+    assert load_afresh() is None and "no home directory" in caplog.text
 
 
-@needs_avx2
+@needs_kernels
 def test_a_damaged_cache_is_made_again_and_without_one_onnx_runtime_serves(tmp_path, monkeypatch, caplog):
     def load(cache, python):
         monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
         monkeypatch.setattr(sys, "executable", python)
-        return loading.load_kernels.__wrapped__()
+        return load_afresh()
 
     python, parts, (tokens, symbols) = sys.executable, calibrated(), batch(2, 9)
     expected = program(*parts)(tokens, symbols, False)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from nat_ctc.models.head import LabelHead
 from nat_ctc.runtime.kernels import loading
-from nat_ctc.runtime.kernels.program import head_paths
+from nat_ctc.runtime.kernels.decoding import head_paths
 from nat_ctc.search.greedy import collapse
 from nat_ctc.search.head import CHOICES, MARGIN, best_labels, best_paths, hidden_layer, tables_of
 from nat_ctc.search.head_scores import align_with_head

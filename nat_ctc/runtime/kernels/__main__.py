@@ -9,21 +9,27 @@ from numba import cfunc
 
 from nat_ctc.jit.functions import inlined
 from nat_ctc.runtime.kernels.head import decode
-from nat_ctc.runtime.kernels.scheduler import run
-from nat_ctc.runtime.kernels.loading import ENTRY, target_machine
 from nat_ctc.runtime.kernels.intrinsics import TARGET
+from nat_ctc.runtime.kernels.jobs import Entry
+from nat_ctc.runtime.kernels.loading import ENTRY, target_machine
+from nat_ctc.runtime.kernels.scheduler import run
+from nat_ctc.runtime.kernels.shortlist import select
+
+_run, _select, _decode = inlined(run), inlined(select), inlined(decode)
 
 
-def entry(address: int, thread: int) -> None:
-    """Threads count from 0, which leaves -1 for the head."""
-    if thread < 0:
-        _decode(address)
+def entry(kind: int, job: int, thread: int) -> int:
+    """See `jobs.Kernels`."""
+    if kind == Entry.SHORTLIST:
+        return _select(job)
+    if kind == Entry.HEAD:
+        _decode(job)
     else:
-        _run(address, thread)
+        _run(job, thread)
+    return 0
 
 
-_decode, _run = inlined(decode), inlined(run)
-function = cfunc("void(intp, intp)", error_model="numpy")(entry)
+function = cfunc("intp(intp, intp, intp)", error_model="numpy")(entry)
 module = llvm.parse_assembly(function.inspect_llvm())
 module.get_function(function.native_name).name = ENTRY
 # What Numba calls to free arrays or to report exceptions is never reached, but must exist.

@@ -63,7 +63,9 @@ def _to_bytes(builder: Any, vector: Any) -> Any:
     """Round float32 values to unsigned bytes, which saturate."""
     if vector.type.count == 16:
         every_lane, current_rounding = SHORT(-1), WORD(4)
-        words = call(builder, "llvm.x86.avx512.mask.cvtps2dq.512", WORDS, vector, WORDS(None), every_lane, current_rounding)
+        words = call(
+            builder, "llvm.x86.avx512.mask.cvtps2dq.512", WORDS, vector, WORDS(None), every_lane, current_rounding
+        )
         positive, sixteen = call(builder, "llvm.smax.v16i32", WORDS, words, WORDS(None)), ir.VectorType(BYTE, 16)
         return call(builder, "llvm.x86.avx512.mask.pmovus.db.512", sixteen, positive, sixteen(None), every_lane)
     words = call(builder, "llvm.x86.avx.cvt.ps2dq.256", ir.VectorType(WORD, 8), vector)
@@ -101,6 +103,12 @@ def true_lanes(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.length)), LONG)
 
     return types.int64(mask), emit
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """How many of an int64's bits are set."""
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(*arguments)
 
 
 @intrinsic

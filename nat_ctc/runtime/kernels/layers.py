@@ -79,7 +79,11 @@ def condition(job: Any, step: Any, part: int) -> None:
             if weight > _NEGLIGIBLE and symbol != last:  # a list is padded by repeating its last symbol
                 mass += weight
                 for d in range(0, width, WIDE):
-                    store(out, row * width + d, load_wide(out, row * width + d) + load_wide(matrix, symbol * width + d) * weight)
+                    store(
+                        out,
+                        row * width + d,
+                        load_wide(out, row * width + d) + load_wide(matrix, symbol * width + d) * weight,
+                    )
             last = symbol
         for d in range(0, width, WIDE):
             store(out, row * width + d, load_wide(out, row * width + d) / mass)

@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,8 +17,8 @@ import llvmlite.binding as llvm
 from platformdirs import user_cache_path
 
 from nat_ctc.runtime.kernels.instruction_sets import ONNX, VARIABLE, InstructionSet, chosen, supported
+from nat_ctc.runtime.kernels.jobs import Kernels
 
-Kernels = Callable[[int, int], None]
 ENTRY = "nat_ctc_run"
 _HERE = Path(__file__).parent
 
@@ -79,4 +78,4 @@ def _linked(instructions: InstructionSet) -> Kernels | None:
     linker.finalize_object()
     address = linker.get_function_address(ENTRY)
     linker.detach()  # the code lives as long as the process
-    return ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, ctypes.c_ssize_t)(address)
+    return ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_ssize_t, ctypes.c_char_p, ctypes.c_ssize_t)(address)

@@ -13,20 +13,37 @@ from nat_ctc.runtime.kernels.steps import ALIGNMENT, GROUP, PANEL, STRIP
 from nat_ctc.runtime.kernels.tiles import LIST_CHUNK, TILE_PANELS, TILE_ROWS, compress_nonzero, dense_tile, sparse_tile
 
 _BLOCK = TILE_PANELS * PANEL  # outputs whose weights stay in the first-level cache while all rows pass
+_FEW_ROWS = 256  # with more, loading a matrix takes little of a step's time
 
 
 @inlined
 def _multiply_block(
-    source: int, rows: int, depth: int, weights: int, columns: int, scales: int, offsets: int, sink: Any, stride: int
+    source: int,
+    rows: int,
+    depth: int,
+    weights: int,
+    columns: int,
+    scales: int,
+    offsets: int,
+    sink: Any,
+    stride: int,
+    lookahead: int,
 ) -> None:
-    """Write up to `_BLOCK` columns of rows that lie `stride` apart. Meanwhile the next weights are prefetched."""
+    """Write up to `_BLOCK` columns of rows that lie `stride` apart.
+
+    Meanwhile it prefetches the next block of weights, and the block `lookahead` bytes after that.
+    """
     tiles, panels = (rows + TILE_ROWS - 1) // TILE_ROWS, TILE_PANELS if columns == _BLOCK else 1
     pace = min((PANEL + tiles - 1) // tiles, ALIGNMENT // GROUP)
     for column in range(0, columns, panels * PANEL):
         panel, scale, offset = weights + column * depth, scales + 4 * column, offsets + 4 * column
         for index in range(tiles):
-            row, ahead = index * TILE_ROWS, panel + (panels * PANEL + min(index * pace, PANEL - pace)) * depth
-            height, out = min(TILE_ROWS, rows - row), moved(sink, row * stride + column)
+            row, soon = index * TILE_ROWS, panel + (panels * PANEL + min(index * pace, PANEL - pace)) * depth
+            height, out, ahead = (
+                min(TILE_ROWS, rows - row),
+                moved(sink, row * stride + column),
+                (soon, soon + lookahead),
+            )
             dense_tile(height, panels, source + row * depth, depth, panel, scale, offset, out, stride, ahead, pace)
 
 
@@ -36,13 +53,16 @@ def _block_count(columns: int) -> int:
 
 
 @inlined
-def dense(job: Any, step: Any, part: int) -> None:
+def dense(job: Any, step: Any, part: int, precedes_sparse: bool) -> None:
+    """A sparse product has too little arithmetic to hide the loading of its matrix, so the one before helps."""
     source, rows, sink = slot(job, step.source), job.batch * job.length * step.rate, sink_of(job, step)
+    lookahead = step.inputs * step.outputs if precedes_sparse and rows <= _FEW_ROWS and job.parts == 1 else 0
     for index in share(job, part, _block_count(step.outputs)):
         column = index * _BLOCK
         scales, offsets = job.constants + step.scales + 4 * column, job.constants + step.offsets + 4 * column
         weights, columns = job.constants + step.matrix + column * step.inputs, min(_BLOCK, step.outputs - column)
-        _multiply_block(source, rows, step.inputs, weights, columns, scales, offsets, moved(sink, column), step.outputs)
+        out = moved(sink, column)
+        _multiply_block(source, rows, step.inputs, weights, columns, scales, offsets, out, step.outputs, lookahead)
 
 
 @inlined
@@ -119,5 +139,8 @@ def score(job: Any, step: Any, part: int, scratch: int) -> None:
             coming = symbol_at(job, job.symbols, min(first + columns + n, job.batch * job.listed - 1))
             for line in range(0, depth, ALIGNMENT):
                 prefetch(matrix + coming * depth + line)
-        source, out = slot(job, step.source) + sentence * time * depth, moved(sink, sentence * time * job.listed + column)
-        _multiply_block(source, time, depth, scratch, columns, scales, offsets, out, job.listed)
+        source, out = (
+            slot(job, step.source) + sentence * time * depth,
+            moved(sink, sentence * time * job.listed + column),
+        )
+        _multiply_block(source, time, depth, scratch, columns, scales, offsets, out, job.listed, 0)

@@ -2,65 +2,16 @@
 
 from contextlib import suppress
 from threading import Thread
-from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import load
 
-from nat_ctc.runtime.kernels.loading import Kernels
+from nat_ctc.runtime.kernels.jobs import Entry, Kernels, NetworkJob, address_of, packed
 from nat_ctc.runtime.kernels.packing import with_matrices
 from nat_ctc.runtime.kernels.steps import ALIGNMENT, PANEL, SLOTS, STEP, Kind, are_sound, bias_reach
-from nat_ctc.search.head import CHOICES
 
 _MOST_LANES, _MOST_COLUMNS = 16, 64  # of a register and of a dense tile, in any instruction set
 _MOST_THREADS = 8  # on one batch: each takes a while to start, and all wait for each other at every step
-
-
-class Job(NamedTuple):
-    """One batch, as the kernels get it: addresses, then sizes."""
-
-    steps: int
-    constants: int
-    tokens: int  # (B, S)
-    symbols: int  # (B, N)
-    logits: int  # (B, T, N)
-    slots: int
-    scratch: int  # each thread's own memory
-    counters: int  # for each part, in how many steps it has been taken; then how many parts are finished
-    step_count: int
-    vocabulary: int
-    scratch_bytes: int
-    slot_bytes: int
-    batch: int
-    length: int
-    listed: int  # N, a multiple of `PANEL`
-    parts: int  # of each step
-
-
-class HeadJob(NamedTuple):
-    """One batch for `head.decode`: addresses, then sizes."""
-
-    logits: int  # (B, T, N)
-    symbols: int  # (B, N)
-    tables: int
-    paths: int  # (B, T)
-    scratch: int  # the hidden layer, a frame's candidates, and the last labels
-    batch: int
-    frames: int
-    listed: int  # N, a multiple of 16
-    context: int
-    vocabulary: int
-    width: int  # a multiple of 8
-
-
-def head_paths(kernels: Kernels, logits: np.ndarray, symbols: np.ndarray, tables: np.ndarray) -> np.ndarray:
-    """`best_paths` of `best_labels`, for contiguous arrays of 32 bits and symbols within the `tables`."""
-    context, vocabulary, width = len(tables) - 1, *tables.shape[1:]
-    paths, scratch = np.empty(logits.shape[:2], np.int32), np.empty(width + CHOICES + 1 + context, np.int32)
-    addresses = [array.ctypes.data for array in (logits, symbols, tables, paths, scratch)]
-    fields = np.array(HeadJob._make([*addresses, *logits.shape, context, vocabulary, width]))
-    kernels(fields.ctypes.data, -1)
-    return paths
 
 
 def _aligned(size: int) -> tuple[np.ndarray, int]:
@@ -93,7 +44,7 @@ class Program:
             is_sound = False
         if not is_sound:
             raise ValueError("The model's steps for our CPU kernels are damaged. Export the model again.")
-        self._run, self._threads = kernels, min(threads, _MOST_THREADS)
+        self._kernels, self._threads = kernels, min(threads, _MOST_THREADS)
         self._steps, self._vocabulary, self._rate = steps, vocabulary, int(steps[-1].rate)
         self._constants, self._constants_at = _aligned(constants.nbytes)
         self._constants[:], self._steps_at = constants, steps.ctypes.data
@@ -120,13 +71,13 @@ class Program:
         slot_bytes, before_slots = batch * length * self._token_bytes, threads * self._scratch_bytes
         memory, start = self._memory(before_slots + self._slots * slot_bytes)
         counters = np.zeros(threads + 1, np.int64)  # never reused: they tell a late helper that nothing is left
-        job = Job(
+        job = NetworkJob(
             steps=self._steps_at,
             constants=self._constants_at,
-            tokens=tokens.ctypes.data,
-            symbols=symbols.ctypes.data,
-            logits=logits.ctypes.data,
-            counters=counters.ctypes.data,
+            tokens=address_of(tokens),
+            symbols=address_of(symbols),
+            logits=address_of(logits),
+            counters=address_of(counters),
             scratch=start,
             slots=start + before_slots,
             step_count=len(self._steps),
@@ -138,15 +89,18 @@ class Program:
             listed=symbols.shape[1],
             parts=threads,
         )
-        fields = np.array(job)
-
-        def work(number: int, *_: np.ndarray) -> None:
-            self._run(fields.ctypes.data, number)
-
-        # No one waits for a helper that comes too late, so each holds on to the arrays.
-        with suppress(RuntimeError):  # nor for one that the system refuses
-            for number in range(1, threads):
-                Thread(target=work, args=(number, counters, memory, tokens, symbols, logits)).start()
-        work(0)
+        if threads > 1:
+            self._start_helpers(job, (counters, memory, tokens, symbols, logits))
+        self._kernels(Entry.NETWORK, packed(job), 0)
         self._idle_memory.append((memory, start))
-        return logits[..., :wanted]
+        return logits[..., :wanted] if wanted % PANEL else logits
+
+    def _start_helpers(self, job: NetworkJob, arrays: tuple[np.ndarray, ...]) -> None:
+        """No one waits for a helper that comes too late, so each holds on to the job's `arrays`."""
+
+        def work(thread: int, _: tuple[np.ndarray, ...]) -> None:
+            self._kernels(Entry.NETWORK, packed(job), thread)
+
+        with suppress(RuntimeError):  # nor for one that the system refuses
+            for thread in range(1, job.parts):
+                Thread(target=work, args=(thread, arrays)).start()

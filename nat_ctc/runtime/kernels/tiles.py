@@ -91,9 +91,12 @@ def _write_scaled(builder: Any, rows: list[list[Any]], scales: Any, offsets: Any
 
 def _emit_dense_tile(builder: Any, rows: int, panels: int, arguments: Any) -> None:
     source, depth, weights, scales, offsets, sink, stride, ahead, pace = arguments
+    streams = cgutils.unpack_tuple(builder, ahead)
     row_starts = [builder.add(source, builder.mul(depth, LONG(row))) for row in range(rows)]
     panel_offsets = [builder.mul(depth, LONG(PANEL * panel)) for panel in range(panels)]
-    columns = [builder.add(builder.add(weights, at), LONG(4 * n)) for at in panel_offsets for n in range(0, PANEL, WIDE)]
+    columns = [
+        builder.add(builder.add(weights, at), LONG(4 * n)) for at in panel_offsets for n in range(0, PANEL, WIDE)
+    ]
     sums = [[_Accumulator(builder) for _ in columns] for _ in row_starts]
     with cgutils.for_range_slice(builder, LONG(0), depth, LONG(GROUP)) as (first, _):
         for k in [builder.add(first, LONG(offset)) for offset in range(0, GROUP, 4)]:
@@ -105,8 +108,8 @@ def _emit_dense_tile(builder: Any, rows: int, panels: int, arguments: Any) -> No
         for row in sums:
             for accumulator in row:
                 accumulator.widen()
-        for at in panel_offsets:
-            emit_prefetch(builder, builder.add(builder.add(ahead, at), builder.mul(first, pace)))
+        for stream, at in product(streams, panel_offsets):
+            emit_prefetch(builder, builder.add(builder.add(stream, at), builder.mul(first, pace)))
     _write_scaled(builder, [[each.as_floats() for each in row] for row in sums], scales, offsets, sink, stride)
 
 
@@ -127,7 +130,7 @@ def dense_tile(
 ) -> Any:
     """Multiply 1 to `TILE_ROWS` rows of `depth` bytes by 1 or `TILE_PANELS` panels, and write the scaled results.
 
-    Meanwhile it prefetches `pace * depth` bytes of as many panels, from `ahead`.
+    Meanwhile it prefetches `pace * depth` bytes of as many panels, from each address in the tuple `ahead`.
     """
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
@@ -140,7 +143,7 @@ def dense_tile(
             builder.branch(done)
         builder.position_at_end(done)
 
-    return types.void(*[types.intp] * 7, sink, *[types.intp] * 3), emit
+    return types.void(*[types.intp] * 7, sink, types.intp, ahead, types.intp), emit
 
 
 def _interleave(builder: Any, kind: Any, first: Any, second: Any) -> list[Any]:
