@@ -143,7 +143,7 @@ def main() -> None:
     (out := arguments.out).mkdir(parents=True, exist_ok=True)
     subwords, common = Path(cached_file("google-t5/t5-small", "spiece.model")), {"beam": 1, "device": arguments.device}
     variants: dict[str, Options] = {"nat-ctc": {}}
-    if Stored(arguments.model).facts["config"].get("label_context"):
+    if Stored(arguments.model).manifest["config"].get("label_context"):
         variants["nat-ctc, plain CTC"] = {"head": False}
     if arguments.device == "cpu" and loading.is_fastest():
         variants["nat-ctc in ONNX Runtime"] = {"onnx": True}

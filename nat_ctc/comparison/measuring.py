@@ -55,9 +55,9 @@ class _System(NamedTuple):
 def _open(path: Path, data: Path, beam: int, threads: int, device: str) -> _System:
     if path.is_dir():
         stored = Stored(path)
-        model = load_model(stored) if stored.facts.get("is_stock", True) else None
+        model = load_model(stored) if stored.manifest.get("is_stock", True) else None
         translator = Translator(path, beam=beam, threads=threads, device=device)
-        return _System(translator.translate, stored.facts["parameters"], stored.segmenter(), model)
+        return _System(translator.translate, stored.manifest["parameters"], stored.segmenter(), model)
     hub = load_hub([path], data, max_tokens=4000, batch_size=None)
     if hub.task.segmenter is None:
         raise ValueError(f"{path} was not trained on a folder from nat-ctc prepare, so it cannot read raw text.")

@@ -90,7 +90,7 @@ def export(
         raise ValueError("The checkpoint has weights that are not finite: its training diverged. Use an earlier one.")
     if type(model.label_head) not in (LabelHead, type(None)):
         raise ValueError("The runtime knows only the stock LabelHead, so this model cannot be exported.")
-    facts: dict[str, Any] = {
+    manifest: dict[str, Any] = {
         "source": languages[0],
         "target": languages[1],
         "placeholders": segmenter.placeholders,
@@ -99,7 +99,7 @@ def export(
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "config": asdict(model.config),
     }
-    with new_folder(out, stored.KIND, facts, [*inputs, *filter(None, [data])]) as folder:
+    with new_folder(out, stored.KIND, manifest, [*inputs, *filter(None, [data])]) as folder:
         ranges = (
             calibrate(model, _sources(segmenter, data, "train", languages[0], _CALIBRATION)) if data and int8 else {}
         )
@@ -113,12 +113,12 @@ def export(
         if data and shortlist:
             learnt = _learn_shortlist(model, segmenter, data, earlier)
             files[stored.SHORTLIST] = safetensors.numpy.save(learnt._asdict())
-            facts["shortlist"] = learnt.likely.shape[1]
+            manifest["shortlist"] = learnt.likely.shape[1]
         sentences = _sources(segmenter, data, "valid", languages[0], _VERIFIED) if data else sample_sentences(segmenter)
         verify(model, files, sentences, int8)
-        facts["is_stock"] = _is_stock(model)
+        manifest["is_stock"] = _is_stock(model)
         for name, content in files.items():
             (folder / name).write_bytes(content)
-        facts["checksums"] = {name: checksum(content) for name, content in files.items()}
-        facts["checksum"] = stored.facts_checksum(facts)
-    return facts
+        manifest["checksums"] = {name: checksum(content) for name, content in files.items()}
+        manifest["checksum"] = stored.manifest_checksum(manifest)
+    return manifest

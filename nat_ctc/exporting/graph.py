@@ -1,4 +1,4 @@
-"""Write down what a `CtcTranslator` does as an ONNX graph, which cuts the watched constants to each batch's length."""
+"""Write down what a `CtcTranslator` does as an ONNX graph, which cuts the traced constants to each batch's length."""
 
 from itertools import count
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from onnx import ModelProto, NodeProto, StringStringEntryProto, TensorProto, hel
 from torch import Tensor
 
 from nat_ctc.exporting.quantising import Ranges, quantise_inputs, quantise_weight
-from nat_ctc.exporting.watching import Watcher
+from nat_ctc.exporting.tracing import Tracer
 from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models import fused
 from nat_ctc.models.translator import CtcTranslator
@@ -23,13 +23,13 @@ class _Value(NamedTuple):
     """A graph value (B, length, width), which a view in torch may show in another shape."""
 
     name: str
-    length: int  # when watched
+    length: int  # when traced
     width: int
-    product: tuple[str, ...] = ()  # if it is an int8 product, perhaps rectified: that node's inputs
-    is_rectified: bool = False
+    product: tuple[str, ...] = ()  # if it is an int8 product, perhaps with a ReLU: that node's inputs
+    has_relu: bool = False
 
 
-class _Recorder(Watcher):
+class _Recorder(Tracer):
     def __init__(self, model: CtcTranslator, ranges: Ranges, shortlist: bool) -> None:
         super().__init__(model)
         self.ranges, self.shortlist = ranges, shortlist
@@ -121,7 +121,7 @@ class _Recorder(Watcher):
         )
 
     def _on_relu(self, states: Tensor) -> _Value:
-        return self.values[states]._replace(name=self.node("Relu", self.name(states)), is_rectified=True)
+        return self.values[states]._replace(name=self.node("Relu", self.name(states)), has_relu=True)
 
     def _on_softmax(self, logits: Tensor, _: int) -> str:
         name = self.name(logits)
@@ -157,8 +157,8 @@ class _Recorder(Watcher):
             name = self.node("MatMul", self.name(states), self.matrix(weight, True))
             return name if bias is None else self.node("Add", name, self.constant(bias))
         scale, zero = map(self.constant, quantise_inputs(self.ranges[weight]))
-        if (value := self.values[states]).product and value.is_rectified:
-            # The earlier product can write bytes itself, and their zero point of 0 does the rectifying.
+        if (value := self.values[states]).product and value.has_relu:
+            # The earlier product can write bytes itself, and their zero point of 0 applies the ReLU.
             inputs = self.node("QLinearMatMul", *value.product, scale, zero)
         else:
             inputs = self.node("QuantizeLinear", self.name(states), scale, zero)
@@ -178,7 +178,7 @@ def to_onnx(model: CtcTranslator, ranges: Ranges, shortlist: bool) -> ModelProto
     """From `tokens` (B, S), and with a `shortlist` from its `symbols` (B, N), to `logits`. `ranges` mark int8."""
     recorder = _Recorder(model, ranges, shortlist)
     try:
-        logits = recorder.watch(_Value("tokens", 1, LONGEST))
+        logits = recorder.trace(_Value("tokens", 1, LONGEST))
     except NotImplementedError as error:
         raise ValueError(str(error)) from None
     needed, nodes = {recorder.name(logits)}, list[NodeProto]()

@@ -7,14 +7,14 @@ import numpy as np
 from torch import Tensor
 
 from nat_ctc.exporting.quantising import Ranges, quantise_inputs, quantise_weight
-from nat_ctc.exporting.watching import Watcher
+from nat_ctc.exporting.tracing import Tracer
 from nat_ctc.exporting.weights import weight_file
 from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.runtime.engine import LONGEST
 from nat_ctc.runtime.kernels.packing import with_matrices
 from nat_ctc.runtime.kernels.steps import ALIGNMENT, CONSTANTS, GROUP, PANEL, STEP, STRIP, Kind, are_sound, bias_reach
 
-SPARSE = 0.7  # the share of zeros from which skipping them pays; a trained rectifier gives about 0.9
+SPARSE = 0.7  # the share of zeros from which skipping them pays; about 0.9 of trained ReLU activations are zero
 
 
 class _Value(NamedTuple):
@@ -22,11 +22,11 @@ class _Value(NamedTuple):
 
     step: int
     repeats: int = 1
-    is_rectified: bool = False
+    has_relu: bool = False
     is_posterior: bool = False
 
 
-class _Recorder(Watcher):
+class _Recorder(Tracer):
     """A step's `source` and `other` are earlier steps, its `matrix` is a parameter, and other constants are arrays."""
 
     def __init__(self, model: CtcTranslator, ranges: Ranges) -> None:
@@ -62,7 +62,7 @@ class _Recorder(Watcher):
         return _Value(self._finished(states), repeats=times)
 
     def _on_relu(self, states: Tensor) -> _Value:
-        return _Value(self._finished(states), is_rectified=True)
+        return _Value(self._finished(states), has_relu=True)
 
     def _on_add(self, *terms: Tensor) -> _Value:
         states, term = sorted(terms, key=lambda term: term not in self.values)
@@ -132,7 +132,7 @@ def to_program(model: CtcTranslator, ranges: Ranges) -> dict[str, np.ndarray] | 
     """The `steps` and their `constants`; or None, if the model has an operation or a width that the kernels lack."""
     recorder = _Recorder(model, ranges)
     try:
-        recorder.watch(None)
+        recorder.trace(None)
     except NotImplementedError:
         return None
     steps, constants, starts = _place(recorder.steps), bytearray(ALIGNMENT), dict[bytes, int]()

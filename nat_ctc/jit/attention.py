@@ -1,4 +1,4 @@
-"""The parts of one head's attention, for training and for the runtime.
+"""The parts of one head's attention, for training on a CPU.
 
 Scores are held as (keys, queries), so that the softmax runs down columns and needs no reduction across lanes.
 """
@@ -64,16 +64,16 @@ def _eight_rows(matrix: Any, at: int, step: int) -> Any:
 
 
 @inlined
-def against(keys: Any, length: int, queries: Any, size: int, turned: Any, out: Any) -> None:
+def query_key_scores(keys: Any, length: int, queries: Any, size: int, transposed: Any, out: Any) -> None:
     """out[key, query] = keys[key] . queries[query], for one block of queries."""
     width = keys.shape[1]
     for q in range(0, size, LANES):
         for d in range(0, width, LANES):
             at = d * BLOCK + q
             for column in transpose(_eight_rows(queries, q * width + d, width)):
-                store(turned, at, column)
+                store(transposed, at, column)
                 at += BLOCK
-    product(out, length, size, width, keys, width, 1, turned, False)
+    product(out, length, size, width, keys, width, 1, transposed, False)
 
 
 @inlined

@@ -22,9 +22,9 @@ from nat_ctc_data_prep.prepare import prepare
 
 def _copy(source: stored.Stored, out: Path, inputs: list[Path]) -> None:
     with new_folder(
-        out, stored.KIND, source.facts | {"checksum": stored.facts_checksum(source.facts)}, inputs
+        out, stored.KIND, source.manifest | {"checksum": stored.manifest_checksum(source.manifest)}, inputs
     ) as folder:
-        for name in source.facts["checksums"]:
+        for name in source.manifest["checksums"]:
             (folder / name).write_bytes(source.read(name))
 
 
@@ -49,7 +49,7 @@ def finetune(
             _copy(source, out, inputs)
         else:
             earlier = Shortlist(**load(source.read(stored.SHORTLIST))) if stored.SHORTLIST in source else None
-            options = {"int8": source.facts["precision"] == "int8", "shortlist": earlier is not None}
+            options = {"int8": source.manifest["precision"] == "int8", "shortlist": earlier is not None}
             export(model.cpu(), segmenter, data, out, earlier=earlier, inputs=inputs, **options)
     scorer, (sources, references) = Scorer(tokenizer_for(languages[1])), zip(*held_out, strict=True)
     before, after = (scorer(Translator(each).translate(sources), references) for each in (source.folder, out))

@@ -29,20 +29,20 @@ def _kernels(for_network: bool) -> Any:
 
 def _network(stored: Stored, threads: int) -> Network:
     """Both engines' files are read, so that a damaged folder is refused on every processor."""
-    graph, threads = stored.read(GRAPH), threads if stored.facts["parameters"] >= _WORTH_SHARING else 1
-    weights = stored.read(WEIGHTS) if stored.facts["format"] > 1 else None
+    graph, threads = stored.read(GRAPH), threads if stored.manifest["parameters"] >= _WORTH_SHARING else 1
+    weights = stored.read(WEIGHTS) if stored.manifest["format"] > 1 else None
     for program in [stored.read(name) for name in (PROGRAM, WHOLE_PROGRAM) if name in stored]:
         if kernels := _kernels(for_network=True):
             from nat_ctc.runtime.kernels.program import Program
 
-            return Program(kernels, program, weights, stored.facts["config"]["symbols"], threads)
+            return Program(kernels, program, weights, stored.manifest["config"]["symbols"], threads)
     from nat_ctc.runtime.onnx import Graph
 
     return Graph(graph, weights, threads)
 
 
 def _shortlist(stored: Stored) -> Callable[[np.ndarray], tuple[np.ndarray, list[int]]]:
-    shortlist, symbols = Shortlist(**load(stored.read(SHORTLIST))), stored.facts["config"]["symbols"]
+    shortlist, symbols = Shortlist(**load(stored.read(SHORTLIST))), stored.manifest["config"]["symbols"]
     common, likely = shortlist
     if not len(common) == len(likely) == symbols or likely.min(initial=0) < 0 or likely.max(initial=0) >= symbols:
         raise ValueError(f"{stored.folder} has the shortlist of another model. Export it again.")
@@ -50,7 +50,7 @@ def _shortlist(stored: Stored) -> Callable[[np.ndarray], tuple[np.ndarray, list[
         from nat_ctc.runtime.kernels.decoding import CompiledShortlist
 
         return CompiledShortlist(kernels, shortlist)
-    return shortlist
+    return shortlist.__call__
 
 
 def _greedy_paths(logits: np.ndarray, symbols: np.ndarray, tables: np.ndarray, blank_penalty: float) -> np.ndarray:
@@ -63,7 +63,7 @@ def _greedy_paths(logits: np.ndarray, symbols: np.ndarray, tables: np.ndarray, b
 
 def _greedy_decoder(stored: Stored, tables: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """From logits and their symbols to paths, with the label head's `tables` if there are any."""
-    config = stored.facts["config"]
+    config = stored.manifest["config"]
     if len(tables) and tables.shape[1] != config["symbols"]:
         raise ValueError(f"{stored.folder} has the weights of another model. Export it again.")
     if len(tables) and SHORTLIST in stored and tables.shape[2] % 8 == 0 and (kernels := _kernels(for_network=False)):
@@ -80,7 +80,7 @@ class CpuEngine:
 
     def __init__(self, stored: Stored, threads: int, head: np.ndarray = NO_HEAD) -> None:
         self.workers, self._network = threads, _network(stored, threads)
-        self._all = np.arange(stored.facts["config"]["symbols"], dtype=np.int32)
+        self._all = np.arange(stored.manifest["config"]["symbols"], dtype=np.int32)
         self._shortlist = _shortlist(stored) if SHORTLIST in stored else None
         self._decode = _greedy_decoder(stored, head)
 

@@ -21,29 +21,29 @@ class Stored:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.facts: dict[str, Any] = read_manifest(folder, KIND)
-        recorded = self.facts.pop("checksum", None)
-        if recorded != facts_checksum(self.facts):
+        self.manifest: dict[str, Any] = read_manifest(folder, KIND)
+        recorded = self.manifest.pop("checksum", None)
+        if recorded != manifest_checksum(self.manifest):
             raise ValueError(f"{folder / MANIFEST} is damaged. Restore it, or export the model again.")
 
     def __contains__(self, name: str) -> bool:
-        return name in self.facts["checksums"]
+        return name in self.manifest["checksums"]
 
     def read(self, name: str) -> bytes:
         path = self.folder / name
-        if not path.is_file() or checksum(data := path.read_bytes()) != self.facts["checksums"][name]:
+        if not path.is_file() or checksum(data := path.read_bytes()) != self.manifest["checksums"][name]:
             raise ValueError(f"{path} is missing or damaged. Restore it, or export the model again.")
         return data
 
     def segmenter(self, glossary: Glossary | None = None) -> Segmenter:
         """The model's text pipeline."""
-        facts, subwords = self.facts, Subwords(self.read(FILE_NAME))
-        languages = facts["source"], facts["target"]
-        return Segmenter(subwords, languages, facts["placeholders"], facts.get("hints", False), glossary)
+        manifest, subwords = self.manifest, Subwords(self.read(FILE_NAME))
+        languages = manifest["source"], manifest["target"]
+        return Segmenter(subwords, languages, manifest["placeholders"], manifest.get("hints", False), glossary)
 
 
-def facts_checksum(facts: dict[str, Any]) -> str:
+def manifest_checksum(manifest: dict[str, Any]) -> str:
     """Of the entries that the runtime acts on, however the manifest's text is laid out."""
     names: tuple[str, ...] = "source", "target", "placeholders", "parameters", "config", "checksums"
-    names += ("hints",) * facts.get("hints", False)
-    return checksum(json.dumps([facts.get(name) for name in names], sort_keys=True).encode())
+    names += ("hints",) * manifest.get("hints", False)
+    return checksum(json.dumps([manifest.get(name) for name in names], sort_keys=True).encode())

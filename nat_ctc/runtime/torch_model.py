@@ -20,9 +20,11 @@ def checked_device(name: str) -> torch.device:
 
 def load_model(stored: Stored) -> CtcTranslator:
     """In fp32, and in evaluation mode."""
-    if not stored.facts.get("is_stock", True):
+    if not stored.manifest.get("is_stock", True):
         raise ValueError(f"{stored.folder} has layers of its own, so it can only translate, and only on a CPU.")
-    config = stored.facts["config"] | {"intermediate_layers": tuple(stored.facts["config"]["intermediate_layers"])}
+    config = stored.manifest["config"] | {
+        "intermediate_layers": tuple(stored.manifest["config"]["intermediate_layers"])
+    }
     with torch.device("meta"):
         model = CtcTranslator(TranslatorConfig(**config))
     weights = Weights(stored.read(WEIGHTS))

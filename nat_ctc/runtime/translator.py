@@ -72,12 +72,12 @@ class Translator:
         if beam < 1 or (threads is not None and threads < 1):
             raise ValueError(f"beam and threads must be at least 1, not {beam} and {threads}.")
         self._stored = stored = Stored(DEMO if folder is None else Path(folder).absolute())
-        self.source_language: str = stored.facts["source"]
-        self.target_language: str = stored.facts["target"]
+        self.source_language: str = stored.manifest["source"]
+        self.target_language: str = stored.manifest["target"]
         terms = None if glossary is None else _terms(glossary, (self.source_language, self.target_language))
         self._segmenter = stored.segmenter(Glossary(terms, self.source_language) if terms else None)
         self._subwords = self._segmenter.subwords
-        self._beam, self._config, self._fusion = beam, stored.facts["config"], None
+        self._beam, self._config, self._fusion = beam, stored.manifest["config"], None
         if (arpa, arpa_weight, length_bonus, graph) != (None, None, None, None):
             from nat_ctc.search.fusion import load_fusion
 

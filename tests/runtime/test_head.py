@@ -59,7 +59,7 @@ def test_the_head_blends_less(folder):
 
 def test_a_folder_holds_its_weights_once(folder):
     sizes = {path.name: path.stat().st_size for path in (folder / "int8").iterdir()}
-    parameters = Stored(folder / "int8").facts["parameters"]
+    parameters = Stored(folder / "int8").manifest["parameters"]
     assert parameters < sizes["weights.safetensors"] < 1.4 * parameters
     assert not any(
         (folder / "int8" / "weights.safetensors").read_bytes()[-64:] in (folder / "int8" / name).read_bytes()

@@ -32,6 +32,11 @@ SHAPE = {"width": 32, "inner": 48, "heads": 2, "encoder_layers": 1, "decoder_lay
 SPARSE = {"width": 64, "inner": 192, "shift": 1.2}
 
 
+@pytest.fixture(autouse=True)
+def threads_for_any_batch(monkeypatch):
+    monkeypatch.setattr("nat_ctc.runtime.kernels.program._THREAD_COST", 1)
+
+
 def calibrated(shift=0, **shape):
     model = CtcTranslator(TranslatorConfig(symbols=V, **SHAPE | shape)).eval().requires_grad_(False)
     for parameter in model.parameters():  # so that no norm or bias is the identity

@@ -11,7 +11,7 @@ from numba import prange
 from torch import Tensor
 
 from nat_ctc.jit import BLOCK
-from nat_ctc.jit.attention import against, copy_rows, product, softmax
+from nat_ctc.jit.attention import copy_rows, product, query_key_scores, softmax
 from nat_ctc.jit.functions import inlined, whole_vectors
 from nat_ctc.jit.lanes import LANES, like, load, store
 from nat_ctc.jit.launch import Array, array, kernel, thread_count
@@ -56,7 +56,7 @@ def _heads(
     queries, keys, values, arriving, results = local[0], local[1], local[2], local[3], local[4:]
     weights, scratch = take(scratch, (padded, BLOCK))
     slopes, scratch = take(scratch, (padded, BLOCK))
-    turned, scratch = take(scratch, (width, BLOCK))
+    transposed, scratch = take(scratch, (width, BLOCK))
     bias, scratch = take(scratch, (heads, 2 * padded))
     by_bias, scratch = take(scratch, (heads, 2 * padded))
     for h in range(heads):
@@ -74,12 +74,12 @@ def _heads(
             results[1:] = 0
         for first in range(0, padded, BLOCK):
             size, live = min(BLOCK, padded - first), min(BLOCK, time - first)
-            against(keys, length, queries[first:], size, turned, weights)
+            query_key_scores(keys, length, queries[first:], size, transposed, weights)
             softmax(weights, length, size, bias[h], padded + first)
             if not upstream.size:
                 product(results[0, first:], size, width, length, weights, 1, BLOCK, values, False)
                 continue
-            against(values, length, arriving[first:], size, turned, slopes)
+            query_key_scores(values, length, arriving[first:], size, transposed, slopes)
             _through_softmax(weights, slopes, length, size, by_bias[h], padded + first)
             product(results[0, first:], size, width, length, slopes, 1, BLOCK, keys, False)
             product(results[1], length, width, live, slopes, BLOCK, 1, queries[first:], True)

@@ -50,7 +50,7 @@ _wide_tile, _narrow_tile = _tile_of(WIDE), _tile_of(LANES)
 
 
 @inlined
-def transposed_square(matrix: Any, first: int, last: int, stride: int, column: int) -> Any:
+def _transposed_square(matrix: Any, first: int, last: int, stride: int, column: int) -> Any:
     """The columns of a square of `LANES` rows from row `first`, which lie `stride` apart. None is past row `last`."""
 
     def row(offset: int) -> Any:
@@ -66,7 +66,7 @@ def _transpose_queries(queries: Any, count: int, stride: int, size: int, out: An
     for first in range(0, WIDE, LANES):
         for d in range(0, size, LANES):
             at = d * WIDE + first
-            for column in transposed_square(queries, first, count - 1, stride, d):
+            for column in _transposed_square(queries, first, count - 1, stride, d):
                 store(out, at, column * scale)
                 at += WIDE
 

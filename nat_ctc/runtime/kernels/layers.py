@@ -1,4 +1,4 @@
-"""The kernels between the int8 products."""
+"""The kernels between the int8 products. A slot holds row-major (sentences, positions, width) values."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Lay a model's matrices out as its steps read them."""
+"""Lay a model's matrices out as its steps read them. The layouts are the same for every instruction set."""
 
 import numpy as np
 

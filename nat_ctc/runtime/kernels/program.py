@@ -1,6 +1,7 @@
 """Run a model's steps on a batch."""
 
 from contextlib import suppress
+from math import isqrt
 from threading import Thread
 
 import numpy as np
@@ -12,6 +13,7 @@ from nat_ctc.runtime.kernels.steps import ALIGNMENT, PANEL, SLOTS, STEP, Kind, a
 
 _MOST_LANES, _MOST_COLUMNS = 16, 64  # of a register and of a dense tile, in any instruction set
 _MOST_THREADS = 8  # on one batch: each takes a while to start, and all wait for each other at every step
+_THREAD_COST = 50_000_000  # multiplications that take about as long as starting a thread and sharing its data
 
 
 def _aligned(size: int) -> tuple[np.ndarray, int]:
@@ -29,7 +31,7 @@ def _scratch_bytes(step: np.record) -> int:
 
 
 class Program:
-    """A `nat_ctc.runtime.cpu.Network` with a shortlist, which gives a batch that is alone so many `threads`.
+    """A `nat_ctc.runtime.cpu.Network` with a shortlist, which gives a batch that is alone up to so many `threads`.
 
     Its matrices are in the `weights` file or, without one, among the `stored` constants.
     """
@@ -51,6 +53,7 @@ class Program:
         self._slots = 1 + int(max(steps[slot].max() for slot in SLOTS))
         self._token_bytes = 4 * int((steps.rate * np.maximum(steps.inputs, steps.outputs)).max())
         self._scratch_bytes = ALIGNMENT * (1 + int(max(map(_scratch_bytes, steps))) // ALIGNMENT)
+        self._token_multiplications = int((steps.rate * steps.inputs * steps.outputs)[steps.kind == Kind.PRODUCT].sum())
         self._idle_memory: list[tuple[np.ndarray, int]] = []  # from earlier batches, so its pages are mapped
 
     def __deepcopy__(self, _: dict) -> Program:
@@ -64,6 +67,8 @@ class Program:
 
     def __call__(self, tokens: np.ndarray, symbols: np.ndarray, alone: bool) -> np.ndarray:
         (batch, length), wanted, threads = tokens.shape, symbols.shape[1], self._threads if alone else 1
+        if threads > 1:  # n threads take work / n + n * cost, which is least at this n
+            threads = min(threads, isqrt(tokens.size * self._token_multiplications // _THREAD_COST) or 1)
         if wanted % PANEL:
             symbols = np.pad(symbols, ((0, 0), (0, -wanted % PANEL)), "edge")
         tokens, symbols = np.ascontiguousarray(tokens, np.int32), np.ascontiguousarray(symbols, np.int32)

@@ -24,7 +24,7 @@ class Kind(IntEnum):
     ATTEND = 4  # self-attention with `count` heads; `offsets` holds each one's bias by distance
     PRODUCT = 5  # bytes times the panels of `matrix`, then each output's scale and offset
     SCORE = 6  # the logits: the same, with the rows of `matrix` that each sentence lists
-    LIST = 7  # for each row of bytes, those that are not 0, and their places
+    LIST = 7  # for each row of bytes, those that are not 0, and their indices
     SPARSE = 8  # as PRODUCT, from such lists and the strips of `matrix`
     CONDITION = 9  # the softmax of the last SCORE, times the rows of a float32 `matrix` that each sentence lists
 
@@ -47,7 +47,7 @@ def are_sound(steps: np.ndarray, size: int, vocabulary: int) -> bool:
     for before, step in zip(np.roll(steps, 1), steps, strict=True):
         follows = (before.rate, before.outputs, before.out) == (step.rate, step.inputs, step.source)
         if step.kind == Kind.SPARSE and (before.kind != Kind.LIST or not follows or step.out == step.source):
-            return False  # it would take other data for places
+            return False  # it would take other data for indices
     return all(_is_sound(step, size, vocabulary, steps[-1].rate) for step in steps) and steps[-1].kind == Kind.SCORE
 
 

@@ -1,7 +1,7 @@
-"""Learn what a `CtcTranslator` does by watching it translate one sentence, so that it stays defined once, in torch.
+"""Trace a `CtcTranslator` as it translates one sentence, so that the model stays defined once, in torch.
 
 The runtime never pads, so whatever does not come from the tokens, such as positions and attention
-biases, depends on the length alone. The watched sentence has the greatest length.
+biases, depends on the length alone. The traced sentence has the greatest length.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _SHAPED_LIKE = {"expand_as", "view_as"}  # they read only the shape of their sec
 _PROPERTIES = {"get", "dim", "size", "len", "numel", "hash", "is_floating_point"}  # they read no element
 
 
-class Watcher(TorchFunctionMode):
+class Tracer(TorchFunctionMode):
     """Calls `_on_{operation}` for each one that depends on the tokens, and keeps the answer in `values`.
 
     An operation without such a method is an error, since its result would be taken for a constant.
@@ -55,7 +55,7 @@ class Watcher(TorchFunctionMode):
         return getattr(self, f"_on_{name}")(*args, **kwargs)
 
     @torch.no_grad()
-    def watch(self, value: Any) -> Tensor:
+    def trace(self, value: Any) -> Tensor:
         """Translate tokens that have this `value`, and return the logits."""
         tokens, lengths = torch.zeros(1, LONGEST, dtype=torch.int64), torch.tensor([LONGEST])
         self.values[tokens] = value
