@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from llvmlite.binding import get_host_cpu_features
 
 from nat_ctc import Translator
 from nat_ctc.plugin.checkpoints import read_checkpoint
+from nat_ctc.runtime.kernels.instruction_sets import ONNX, supported
 from nat_ctc.text.lines import read_lines
 from tests.fairseq_tools import column, generate, train
 
@@ -22,9 +22,9 @@ def test_checkpoints_translate_as_they_did(checkpoint):
 
 
 @pytest.mark.parametrize("model", sorted(filter(Path.is_dir, STORED.glob("model-*"))), ids=lambda path: path.name)
-@pytest.mark.parametrize("avx2", {False, bool(get_host_cpu_features().get("avx2"))})
-def test_exported_models_translate_as_they_did(model, avx2, monkeypatch):
-    monkeypatch.setattr("nat_ctc.runtime.kernels.loading.is_fastest", lambda: avx2)
+@pytest.mark.parametrize("engine", [ONNX, *(each.name for each in supported())])
+def test_exported_models_translate_as_they_did(model, engine, monkeypatch):
+    monkeypatch.setenv("NAT_CTC_ENGINE", engine)
     found = Translator(model).translate(read_lines(DATA / "text" / "test.en"))
     assert found == list(read_lines(model.with_suffix(".hyp")))
 

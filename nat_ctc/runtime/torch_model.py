@@ -22,9 +22,8 @@ def load_model(stored: Stored) -> CtcTranslator:
     """In fp32, and in evaluation mode."""
     if not stored.manifest.get("is_stock", True):
         raise ValueError(f"{stored.folder} has layers of its own, so it can only translate, and only on a CPU.")
-    config = stored.manifest["config"] | {
-        "intermediate_layers": tuple(stored.manifest["config"]["intermediate_layers"])
-    }
+    config = dict(stored.manifest["config"])
+    config["intermediate_layers"] = tuple(config["intermediate_layers"])
     with torch.device("meta"):
         model = CtcTranslator(TranslatorConfig(**config))
     weights = Weights(stored.read(WEIGHTS))

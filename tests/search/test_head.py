@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nat_ctc.models.head import LabelHead
-from nat_ctc.runtime.kernels import loading
+from nat_ctc.runtime.kernels import instruction_sets, loading
 from nat_ctc.runtime.kernels.decoding import head_paths
 from nat_ctc.search.greedy import collapse
 from nat_ctc.search.head import CHOICES, MARGIN, best_labels, best_paths, hidden_layer, tables_of
@@ -39,8 +39,10 @@ def test_greedy_decoding_goes_from_left_to_right(context, frames, spread, seed):
     symbols = np.array([np.pad(row, (0, 32 - len(row)), "edge") for row in lists], np.int32)
     logits = np.take_along_axis(spread * rng.normal(size=(4, frames, 50)), symbols[:, None], 2).astype(np.float32)
     expected = [left_to_right(*each, tables) for each in zip(logits, symbols, strict=True)]
-    if loading.can_run():
-        assert head_paths(loading.load_kernels(), logits, symbols, tables).tolist() == expected
+    for each in instruction_sets.supported():
+        favoured = logits + np.float32(2) * (np.arange(logits.shape[2]) == 0)
+        assert head_paths(loading.load_kernels(each), logits, symbols, tables).tolist() == expected
+        assert head_paths(loading.load_kernels(each), favoured, symbols, tables, blank_penalty=2).tolist() == expected
     assert best_paths(*best_labels(logits, symbols), tables).tolist() == expected
 
 

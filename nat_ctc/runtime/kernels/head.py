@@ -49,7 +49,7 @@ def _find_candidates(logits: Any, symbols: Any, best: Any) -> None:
 
 @inlined
 def _prefetch_row(job: Any, table: int, symbol: int) -> None:
-    for line in range(0, 4 * job.width, ALIGNMENT):
+    for line in range(0, 4 * job.width + 1, ALIGNMENT):  # a row need not begin a cache line
         prefetch(job.tables + 4 * (table * job.vocabulary + symbol) * job.width + line)
 
 

@@ -39,20 +39,33 @@ def add_rows(job: Any, step: Any, part: int) -> None:
 
 
 @inlined
+def _statistics(source: Any, start: int, width: int, epsilon: float) -> Any:
+    """A row's mean, and the inverse of its standard deviation."""
+    # One pass. It measures from the first value, so that a large mean does not swamp the variance.
+    # The sums have `LANES` lanes on every processor, so that all round alike.
+    origin, sums, squares = read(source, start), like(0.0, source), like(0.0, source)
+    for at in range(start, start + width, 2 * LANES):
+        low, high = load(source, at) - origin, load(source, at + LANES) - origin
+        sums += low + high
+        squares += low * low + high * high
+    inverse = np.float32(1 / width)
+    shift = total(sums) * inverse
+    return origin + shift, np.float32(1) / np.sqrt(total(squares) * inverse - shift * shift + epsilon)
+
+
+@inlined
 def normalise(job: Any, step: Any, part: int) -> None:
     source, sink, width = floats(slot(job, step.source)), sink_of(job, step), step.outputs
     scales, offsets = floats(job.constants + step.scales), floats(job.constants + step.offsets)
-    inverse, epsilon = np.float32(1 / width), read(offsets, width)
-    for row in share(job, part, job.batch * job.length * step.rate):
-        # One pass. It measures from the first value, so that a large mean does not swamp the variance.
-        # The sums have `LANES` lanes on every processor, so that all round alike.
-        origin, sums, squares = read(source, row * width), like(0.0, source), like(0.0, source)
-        for at in range(row * width, (row + 1) * width, 2 * LANES):
-            low, high = load(source, at) - origin, load(source, at + LANES) - origin
-            sums += low + high
-            squares += low * low + high * high
-        shift = total(sums) * inverse
-        mean, factor = origin + shift, np.float32(1) / np.sqrt(total(squares) * inverse - shift * shift + epsilon)
+    rows, epsilon = share(job, part, job.batch * job.length * step.rate), read(offsets, width)
+    # The statistics are one row ahead, so that nothing waits for their square root.
+    coming = np.float32(0), np.float32(0)
+    for row in range(rows.start - 1, rows.stop):
+        mean, factor = coming
+        if row + 1 < rows.stop:
+            coming = _statistics(source, (row + 1) * width, width, epsilon)
+        if row < rows.start:
+            continue
         for d in range(0, width, WIDE):
             at = row * width + d
             write(sink, at, (load_wide(source, at) - mean) * factor * load_wide(scales, d) + load_wide(offsets, d))

@@ -29,7 +29,7 @@ def can_run() -> bool:
 
 
 def is_fastest() -> bool:
-    """Whether to prefer them to ONNX Runtime. They beat it in every instruction set, so only the user says no."""
+    """Whether to prefer them to ONNX Runtime. They won on each processor measured, so only the user can say no."""
     return can_run() and os.environ.get(VARIABLE) != ONNX
 
 

@@ -1,7 +1,7 @@
 """Run a model's steps on a batch."""
 
 from contextlib import suppress
-from math import isqrt
+from math import isqrt, prod
 from threading import Thread
 
 import numpy as np
@@ -17,10 +17,10 @@ _THREAD_COST = 50_000_000  # multiplications that take about as long as starting
 
 
 def _aligned(size: int) -> tuple[np.ndarray, int]:
-    """Bytes, and their address."""
+    """Bytes that begin a cache line, and their address."""
     memory = np.empty(size + ALIGNMENT, np.uint8)
-    address = memory.ctypes.data
-    return memory[-address % ALIGNMENT :][:size], address + -address % ALIGNMENT
+    skipped = -(address := address_of(memory)) % ALIGNMENT
+    return memory[skipped : skipped + size], address + skipped
 
 
 def _scratch_bytes(step: np.record) -> int:
@@ -66,13 +66,15 @@ class Program:
         return _aligned(size)
 
     def __call__(self, tokens: np.ndarray, symbols: np.ndarray, alone: bool) -> np.ndarray:
-        (batch, length), wanted, threads = tokens.shape, symbols.shape[1], self._threads if alone else 1
-        if threads > 1:  # n threads take work / n + n * cost, which is least at this n
+        (batch, length), wanted = tokens.shape, symbols.shape[1]
+        if (threads := self._threads if alone else 1) > 1:  # n threads take work / n + n * cost, which is least here
             threads = min(threads, isqrt(tokens.size * self._token_multiplications // _THREAD_COST) or 1)
         if wanted % PANEL:
             symbols = np.pad(symbols, ((0, 0), (0, -wanted % PANEL)), "edge")
         tokens, symbols = np.ascontiguousarray(tokens, np.int32), np.ascontiguousarray(symbols, np.int32)
-        logits = np.empty((batch, length * self._rate, symbols.shape[1]), np.float32)
+        shape = batch, length * self._rate, symbols.shape[1]
+        logit_bytes, logits_at = _aligned(4 * prod(shape))
+        logits = np.ndarray(shape, np.float32, logit_bytes)
         slot_bytes, before_slots = batch * length * self._token_bytes, threads * self._scratch_bytes
         memory, start = self._memory(before_slots + self._slots * slot_bytes)
         counters = np.zeros(threads + 1, np.int64)  # never reused: they tell a late helper that nothing is left
@@ -81,7 +83,7 @@ class Program:
             constants=self._constants_at,
             tokens=address_of(tokens),
             symbols=address_of(symbols),
-            logits=address_of(logits),
+            logits=logits_at,
             counters=address_of(counters),
             scratch=start,
             slots=start + before_slots,

@@ -20,7 +20,7 @@ def select(address: int) -> int:
     bitmaps = carray(pointer(job.bitmaps), (job.batch, job.words), np.int64)
     sizes, listed = carray(pointer(job.sizes), job.batch, np.int32), 0
     for at in range(job.batch * job.length):
-        for line in range(0, 4 * job.per_token, ALIGNMENT):
+        for line in range(0, 4 * job.per_token + 1, ALIGNMENT):
             prefetch(job.likely + 4 * job.per_token * symbol_at(job, job.tokens, at) + line)
     for b in range(job.batch):
         for word in range(job.words):
