@@ -7,6 +7,8 @@ from torch import Tensor
 
 from nat_ctc.ctc.problem import Problem
 
+_ALIGNMENT = 64  # a GPU multiplies several times more slowly when a matrix has an odd size
+
 
 class Output(NamedTuple):
     """The output layer of one step, and the problem in its numbering."""
@@ -25,6 +27,8 @@ def sample_output(weight: Tensor, problem: Problem, samples: int) -> Output:
         return Output(weight, None, problem)
     used, columns = problem.columns.unique(return_inverse=True)
     others = len(weight) - len(used)
+    if weight.is_cuda:
+        samples += -(len(used) + samples) % _ALIGNMENT
     if others <= samples:
         return Output(weight, None, problem)
     drawn = torch.rand(len(weight), device=weight.device).index_fill_(0, used, -1).topk(samples).indices

@@ -7,7 +7,7 @@ from triton.compiler import ASTSource
 
 from nat_ctc import CTCLoss, ctc_loss, linear_ctc_loss
 from nat_ctc.ctc import cuda, operators
-from nat_ctc.ctc.cuda import lattice, softmax
+from nat_ctc.ctc.cuda import dependent, lattice, softmax
 
 TYPES = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64", "int32": "i32", "int64": "i64"}
 
@@ -40,6 +40,7 @@ class Compiler:
 
 for module, name in [(lattice, "lattice_kernel"), (softmax, "link_kernel"), (softmax, "softmax_kernel")]:
     setattr(module, name, Compiler(getattr(module, name)))
+dependent.dependent_kernel = Compiler(dependent.dependent_kernel)
 operators.backend = lambda _: cuda
 
 for dtype, labels, symbols, options in [
@@ -52,3 +53,4 @@ for dtype, labels, symbols, options in [
 CTCLoss()(torch.zeros(3, 2, 30, requires_grad=True), torch.ones(2, 20), [3, 3], [1, 1]).backward()
 hidden = torch.zeros(2, 3, 4, dtype=torch.float16, requires_grad=True)
 linear_ctc_loss(hidden, torch.zeros(500, 4).half(), torch.ones(2, 70, dtype=torch.int64), [3, 3], [1, 1])
+dependent.run_dependent(torch.zeros(3, 2, 5, 40), torch.zeros(2, 40).long(), *torch.ones(2, 2).long())

@@ -185,7 +185,7 @@ def test_triton_kernels_compile_for_ampere_and_hopper():
     script = Path(__file__).with_name("compile_kernels.py")
     result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
-    names = ("lattice_kernel", "link_kernel", "softmax_kernel")
+    names = ("lattice_kernel", "link_kernel", "softmax_kernel", "dependent_kernel")
     assert set(result.stdout.splitlines()) == {f"{name} sm_{arch}" for name in names for arch in (80, 90)}
 
 

@@ -47,6 +47,25 @@ def test_the_likelihood_is_the_sum_over_every_path(target):
     assert dependent.log_likelihood(frames @ rows.mT, states, rows, norms, problem).item() == pytest.approx(total.log())
 
 
+@pytest.mark.parametrize(("frames", "labels"), [(6, 3), (45, 33)])
+def test_the_triton_sum_and_its_gradient_equal_the_loop(frames, labels):
+    pytest.importorskip("triton")
+    targets = torch.randint(1, 3 if labels < 5 else 30, (3, labels))
+    lengths = [frames, frames - 1, 2], [labels, 1, 0]
+    steps = [torch.randn(3, frames, labels + extra) - 1 for extra in (1, 0, 0)]
+    found = []
+    for total, device in (
+        (dependent._summed_in_torch, "cpu"),
+        (dependent.summed_in_triton, "cuda" if torch.cuda.is_available() else "cpu"),
+    ):
+        problem = pose((3, frames, 30), torch.device(device), targets, *lengths, 0, 0, None, None)
+        inputs = [each.to(device, copy=True).requires_grad_() for each in steps]
+        totals = total(*inputs, problem).cpu()
+        found.append([totals, *(each.cpu() for each in torch.autograd.grad(totals @ torch.arange(1.0, 4), inputs))])
+    assert found[0][0].min() > -1000
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("options", [{}, {"entropy_weight": 0.2, "head_weight": 1e-9}])
 def test_a_new_head_is_plain_ctc(options):
     model = small_model()
@@ -61,7 +80,7 @@ def test_chunks_change_nothing(monkeypatch):
     model = small_model()
     torch.nn.init.normal_(model.label_head.output.weight)
     whole = loss_and_gradients(model, head_weight=0.7)
-    monkeypatch.setattr(dependent, "_CHUNK", 1)
+    monkeypatch.setattr(dependent, "_CHUNK", {"cpu": 1})
     chunked = loss_and_gradients(model, head_weight=0.7)
     assert chunked[0] == pytest.approx(whole[0], rel=1e-6)
     torch.testing.assert_close(chunked[1], whole[1], atol=1e-4, rtol=1e-4)

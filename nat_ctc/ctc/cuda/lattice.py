@@ -45,7 +45,7 @@ def _below(lanes: tl.tensor, end: tl.tensor, wanted: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _shift(values: tl.tensor, by: tl.constexpr, fill: tl.tensor) -> tl.tensor:
+def shift(values: tl.tensor, by: tl.constexpr, fill: tl.tensor) -> tl.tensor:
     """Lane u takes lane u - by."""
     source = tl.arange(0, values.shape[0]) - by
     inside = (source >= 0) & (source < values.shape[0])
@@ -164,7 +164,7 @@ def lattice_kernel(
                 blank, blank_h, label, label_h = either + emit_blank, either_h, spoken + emit_label, spoken_h
             taped += 1
             age -= 1
-        entering, entering_h = _shift(label, 1, float("-inf")), _shift(label_h, 1, 0.0)
+        entering, entering_h = shift(label, 1, float("-inf")), shift(label_h, 1, 0.0)
     weights, entropies, share, slope = _merge(entering, entering_h, blank, blank_h, reach)
     weight = tl.sum(tl.where(u == labels, weights, 0.0))
     end = (u == labels) & (weights != float("-inf"))
@@ -185,7 +185,7 @@ def lattice_kernel(
     t = tl.where(weight != float("-inf"), frames, 0)
     while t > 0:
         t -= 1
-        leaving, leaving_g = _shift(new, -1, 0.0), _shift(new_g, -1, 0.0)
+        leaving, leaving_g = shift(new, -1, 0.0), shift(new_g, -1, 0.0)
         new, new_g, all_blanks, all_labels = zero, zero, zero, zero
         age = 1
         while age <= ages:
