@@ -21,12 +21,19 @@ _UNALIGNED = -1
 
 
 def fill(origins: list[int], source_length: int) -> list[int]:
-    """Give each unaligned token to its left neighbour's source, else its right one's, else the diagonal's."""
+    """Assign each unaligned target token the source position of its left neighbour, or else of its right neighbour.
+
+    If no token is aligned, the alignment is the diagonal.
+    """
     known = [origin for origin in origins if origin != _UNALIGNED]
     if not known:
         return [at * source_length // len(origins) for at in range(len(origins))]
-    last = known[0]
-    return [last := last if origin == _UNALIGNED else origin for origin in origins]
+    filled, last = [], known[0]
+    for origin in origins:
+        if origin != _UNALIGNED:
+            last = origin
+        filled.append(last)
+    return filled
 
 
 def _chunks(data: Path, split: str, languages: tuple[str, str], subwords: Subwords) -> Iterator[list[Sentences]]:
@@ -36,13 +43,13 @@ def _chunks(data: Path, split: str, languages: tuple[str, str], subwords: Subwor
 
 
 def _train(pairs: Iterable[Sentences]) -> Callable[[list[Sentences]], list[list[int]]]:
-    """fast_align (Dyer et al., 2013), on subwords."""
+    """Train fast_align (Dyer et al., 2013) on subwords, and return a function that aligns a chunk of pairs."""
     try:
         from thot.alignment import FastAlignModel
     except ModuleNotFoundError:
         raise ValueError(
             "Aligning needs sil-thot, which has no wheel for this platform. Build it with `pip install sil-thot`, "
-            "or bring your own links."
+            "or give your own alignments as --train-links and --valid-links."
         ) from None
 
     model = FastAlignModel()
@@ -66,14 +73,19 @@ def _train(pairs: Iterable[Sentences]) -> Callable[[list[Sentences]], list[list[
 
 
 def _from_words(line: str, pair: Sentences, subwords: Subwords, where: str) -> list[int]:
-    """A source word's subwords share those of the target words that are linked to it."""
+    """Convert one line of word-level links to a source position for each target subword.
+
+    The target subwords that are linked to one source word are spread evenly over that word's subwords.
+    """
     if not re.fullmatch(r"(\d+-\d+(\s+|$))*", line):
         raise ValueError(f"{where} is not a list of links such as 0-0 1-2.")
     source_words, target_words = (np.array(subwords.word_numbers(ids), int) for ids in pair)
     linked = np.full(len(target_words), _UNALIGNED)
     for source, target in sorted(((int(i), int(j)) for i, j in re.findall(r"(\d+)-(\d+)", line)), reverse=True):
         if source not in source_words or target not in target_words:
-            raise ValueError(f"{where}: its pair has no words {source}-{target}. Align the data folder's own text.")
+            raise ValueError(
+                f"{where}: the link {source}-{target} is outside its pair. Align the data folder's own text."
+            )
         linked[target_words == target] = source
     origins = linked.copy()
     for word in set(linked.tolist()) - {_UNALIGNED}:
@@ -99,18 +111,19 @@ def _parts(found: Iterator[tuple[Sentences, list[int]]]) -> Iterator[tuple[np.nd
 
 
 def align(data: Path, links: dict[str, Path]) -> dict[str, Any]:
-    """Write `data/alignments`, whole or not at all. `links` has the user's Pharaoh files, by split."""
+    """Write `data/alignments` atomically. `links` maps splits to the user's Pharaoh files; the rest use fast_align."""
     manifest, subwords = read_manifest(data, "data"), Subwords.load(data)
     languages, sizes, aligner = (manifest["source"], manifest["target"]), manifest["pairs"], None
-    facts = {"source": languages[0], "target": languages[1], "pairs": sizes}
-    with new_folder(data / ALIGNMENTS, ALIGNMENTS, facts, links.values()) as folder:
-        for split in sorted(sizes, key=lambda split: split not in links):  # a bad file fails before any training
+    summary = {"source": languages[0], "target": languages[1], "pairs": sizes}
+    with new_folder(data / ALIGNMENTS, ALIGNMENTS, summary, links.values()) as folder:
+        # Splits with a file go first, so that a bad file fails before any training.
+        for split in sorted(sizes, key=lambda split: split not in links):
             chunks = _chunks(data, split, languages, subwords)
             if split in links:
                 found = _read_links(links[split], chunks, subwords, sizes[split])
             else:
-                everything = (pair for chunk in _chunks(data, "train", languages, subwords) for pair in chunk)
-                aligner = aligner or _train(islice(everything, 0, None, -(-sizes["train"] // _TRAINING_PAIRS)))
+                training_pairs = (pair for chunk in _chunks(data, "train", languages, subwords) for pair in chunk)
+                aligner = aligner or _train(islice(training_pairs, 0, None, -(-sizes["train"] // _TRAINING_PAIRS)))
                 found = (each for chunk in chunks for each in zip(chunk, aligner(chunk), strict=True))
             write_dataset(folder / split, np.int32, _parts(found))
-    return facts
+    return summary

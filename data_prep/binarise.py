@@ -12,14 +12,14 @@ from nat_ctc.text.subwords import EOS, Subwords
 from nat_ctc_data_prep.corpus import Pair
 from nat_ctc_data_prep.parallel import in_parallel
 
-_MOST_WORDS, _MOST_WORD_BYTES = 400_000, 1 << 25  # that a worker remembers
+_MAX_CACHED_WORDS, _MAX_CACHED_BYTES = 400_000, 1 << 25  # limits of each worker's cache of encoded words
 _TYPE_CODES = {np.int32: 4, np.uint16: 8}  # in fairseq's index
 
 
 def write_dataset(prefix: Path, dtype: Any, parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
-    """From parts that are the numbers of some rows, end to end, and the rows' sizes.
+    """Write fairseq's `MMapIndexedDataset`. Each part is the concatenated ids of some rows, and those rows' lengths.
 
-    This is fairseq's `MMapIndexedDataset`. Its own writer takes longer to import than most corpora to encode.
+    Importing fairseq's own writer would take longer than encoding most corpora.
     """
     sizes = [np.empty(0, np.int32)]
     with open(f"{prefix}.bin", "wb") as data:
@@ -33,13 +33,16 @@ def write_dataset(prefix: Path, dtype: Any, parts: Iterable[tuple[np.ndarray, np
 
 
 class BlockEncoder:
-    """`Subwords.encode` for a block of lines, each with `</s>`. No piece spans a space, so a word is encoded once."""
+    """`Subwords.encode` for a block of lines, with `</s>` after each.
+
+    No piece spans a space, so each distinct word is encoded once and cached.
+    """
 
     def __init__(self, subwords: Subwords) -> None:
-        self.subwords, self.words, self.size = subwords, dict[str, bytes](), _MOST_WORD_BYTES
+        self.subwords, self.words, self.size = subwords, dict[str, bytes](), _MAX_CACHED_BYTES
 
     def __call__(self, block: str) -> tuple[np.ndarray, np.ndarray]:
-        if len(self.words) >= _MOST_WORDS or self.size >= _MOST_WORD_BYTES:
+        if len(self.words) >= _MAX_CACHED_WORDS or self.size >= _MAX_CACHED_BYTES:
             self.words, self.size = {"\n": np.int32(EOS).tobytes(), "": np.int32(self.subwords.space).tobytes()}, 0
         words = " ".join([f"{line} \n" if line else "\n" for line in block.split("\n")]).split(" ")
         new = list(set(words).difference(self.words))
@@ -51,7 +54,7 @@ class BlockEncoder:
 
 
 def binarise(folder: Path, languages: Pair, splits: Iterable[str], subwords: Subwords) -> None:
-    """Add everything that fairseq reads to a `folder` that has text/{split}.{language}."""
+    """Write fairseq's dictionaries and binary datasets into a `folder` that has text/{split}.{language}."""
     counts, dtype = np.zeros(len(subwords), np.int64), np.uint16 if len(subwords) < 1 << 16 else np.int32
 
     def counted(part: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

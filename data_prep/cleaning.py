@@ -21,7 +21,7 @@ def _digest(data: bytes) -> int:
 
 
 def clean(pairs: Iterable[Pair], held_out: Container[str], dropped: dict[str, int]) -> Iterator[Pair]:
-    """The pairs worth training on. Each other one is counted in `dropped`, under its first reason."""
+    """Yield the pairs to train on. Each dropped pair is counted in `dropped`, under the first reason that applies."""
     seen: set[int] = set()
     empty, too_long, mismatched, leaked, duplicate = REASONS
     for pair in pairs:
@@ -29,7 +29,7 @@ def clean(pairs: Iterable[Pair], held_out: Container[str], dropped: dict[str, in
         if shorter > longer:
             shorter, longer = longer, shorter
         if not shorter:
-            dropped[empty] += longer > 0  # an empty row is no pair
+            dropped[empty] += longer > 0  # a row with both sides empty is not counted
         elif longer > MOST_BYTES:
             dropped[too_long] += 1
         elif longer > MOST_RATIO * shorter + _RATIO_SLACK:
@@ -56,6 +56,6 @@ def detokenised(pairs: Iterable[Pair], languages: Pair) -> Iterator[Pair]:
 
 
 def choose_held_out(sources: Iterable[str], count: int) -> set[str]:
-    """About a twentieth of `count` sources, by hash, so that the choice does not depend on their order."""
+    """Choose 5% of `count` sources, up to a limit. The choice is by hash, so it does not depend on their order."""
     size = min(MOST_HELD_OUT, max(count // 20, 1))
     return set(heapq.nsmallest(size, sources, key=lambda source: _digest(source.encode())))

@@ -12,12 +12,12 @@ _PAIRS_AT_ONCE = 1000
 
 
 def side(prefix: Path, language: str) -> Path:
-    """The one file named `prefix.language`, compressed or not."""
+    """The path of `prefix.language`, with or without a compression suffix. Exactly one such file must exist."""
     found = [path for suffix in COMPRESSIONS if (path := Path(f"{prefix}.{language}{suffix}")).exists()]
     if not found:
         raise FileNotFoundError(
             f"There is no {prefix}.{language}, compressed or not. "
-            "Name a corpus by its file, or by the prefix of its two: data/train for data/train.en and data/train.de."
+            "Give one corpus file, or the prefix of two files: data/train for data/train.en and data/train.de."
         )
     if len(found) > 1:
         raise ValueError(f"Both {found[0]} and {found[1]} exist. Move one away.")
@@ -45,7 +45,7 @@ def files_of(path: Path, languages: Pair) -> list[Path]:
 
 
 def read_corpus(path: Path, languages: Pair) -> Iterator[Pair]:
-    """The pairs of one file in a format that its name tells, or of two line-aligned files with this prefix."""
+    """The pairs of one file, whose suffix gives its format, or of two line-aligned files with this prefix."""
     if files_of(path, languages) != [path]:
         return read_pairs(path, languages)
     from nat_ctc_data_prep.formats import READERS
@@ -53,7 +53,7 @@ def read_corpus(path: Path, languages: Pair) -> Iterator[Pair]:
     name = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
     if (reader := READERS.get(name.suffix.lower())) is None:
         raise ValueError(
-            f"{path} is none of {', '.join(READERS)}. For two line-aligned files, give the prefix that they share."
+            f"{path} ends in none of {', '.join(READERS)}. For two line-aligned files, give their common prefix."
         )
     pairs = ((_one_line(source), _one_line(target)) for source, target in reader(path, languages))
     if (first := next(pairs, None)) is None:
@@ -62,7 +62,7 @@ def read_corpus(path: Path, languages: Pair) -> Iterator[Pair]:
 
 
 def _one_line(text: str) -> str:
-    """A text that was wrapped and indented."""
+    """Join a text that was wrapped and indented into one normalised line."""
     return normalise(" ".join(filter(None, map(str.strip, text.split("\n")))))
 
 

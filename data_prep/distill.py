@@ -23,16 +23,16 @@ _BEYOND_REPAIR = "unknown pieces or spans not restored"
 def translated(
     lines: Iterable[str], translate: Callable[[list[str]], list[str]], shards: Path, size: int
 ) -> Iterator[Pair]:
-    """Each line with the teacher's raw translation.
+    """Yield each line with the teacher's raw translation. Translations are cached in `shards`, `size` lines per file.
 
-    A shard is written whole and named by the hash of its sources, so whatever stopped a run, a
-    later one can only find translations of the very lines that it wants.
+    A shard is written atomically and named by the hash of its source lines. A resumed run therefore never reads a
+    partial shard, or the translations of other lines.
     """
     stream = iter(lines)
     while sources := list(islice(stream, size)):
         shard = shards / hashlib.sha256("\n".join(sources).encode()).hexdigest()
         if not shard.exists():
-            # Cleaning drops an empty or overlong line whatever its target, so it stands for its own.
+            # Cleaning will drop an empty or overlong line anyway, so it is copied instead of translated.
             wanted = [line for line in dict.fromkeys(sources) if 0 < len(line.encode()) <= MOST_BYTES]
             found = dict(zip(wanted, translate(wanted), strict=True)) if wanted else {}
             with new_file(shard) as path:
@@ -41,7 +41,7 @@ def translated(
 
 
 def repaired(pairs: Iterable[Pair], repair: Repair, dropped: dict[str, int]) -> Iterator[Pair]:
-    """A teacher's raw pairs made whole. The others are counted in `dropped`."""
+    """Yield the teacher's raw pairs after `repair`. Those that cannot be repaired are counted in `dropped`."""
     dropped[_BEYOND_REPAIR] = 0
     for source, raw in pairs:
         if (target := repair(source, raw) if raw else raw) is None:
@@ -62,16 +62,17 @@ def distill(
     real_text: Sequence[Path] = (),
     inputs: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    """Write `out`, with the subwords and held-out sets of `data`. `shards` must hold only this teacher's work.
+    """Write the data folder `out`, with the subwords and held-out sets of `data`. Returns its manifest's entries.
 
-    What the teacher cannot write is restored with the help of the references and of `real_text`.
+    `shards` must hold only this teacher's translations. Characters that the teacher cannot write are restored with the
+    help of the references and of `real_text`.
     """
     manifest = read_manifest(data, "data")
     languages, sizes, dropped = (manifest["source"], manifest["target"]), manifest["pairs"], dict.fromkeys(REASONS, 0)
-    facts = {key: manifest[key] for key in ("source", "target", "pairs", "vocabulary")} | {"dropped": dropped}
+    summary = {key: manifest[key] for key in ("source", "target", "pairs", "vocabulary")} | {"dropped": dropped}
     files = [data / "text" / f"train.{languages[0]}", *mono]
-    total = sum(1 for path in files for _ in read_lines(path))  # which also finds a bad line before any work
-    with new_folder(out, "data", facts, [data, shards, *mono, *real_text, *inputs]) as folder:
+    total = sum(1 for path in files for _ in read_lines(path))  # this also finds a bad line before any translation
+    with new_folder(out, "data", summary, [data, shards, *mono, *real_text, *inputs]) as folder:
         text = shutil.copytree(data / "text", folder / "text", ignore=shutil.ignore_patterns("train.*"))
         held_out = {line for path in text.glob(f"*.{languages[0]}") for line in read_lines(path)}
         pairs = track(
@@ -86,4 +87,4 @@ def distill(
         if not sizes["train"]:
             raise ValueError("The teacher gave no usable translation. Check it with fairseq-generate.")
         binarise(folder, languages, sizes, Subwords.load(data))
-    return facts
+    return summary

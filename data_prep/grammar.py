@@ -26,11 +26,11 @@ def _table(rows: str) -> list[list[str]]:
 
 
 # English, then each German word with its gender.
-_BEINGS = _table(
+_ANIMATE_NOUNS = _table(
     "man Mann m, woman Frau f, child Kind n, dog Hund m, cat Katze f, teacher Lehrer m, doctor Arzt m Doktor m,"
     "girl Mädchen n, horse Pferd n, baker Bäcker m, sister Schwester f, king König m, bird Vogel m, aunt Tante f"
 )
-_THINGS = _table(
+_INANIMATE_NOUNS = _table(
     "door Tür f, key Schlüssel m, window Fenster n, table Tisch m, lamp Lampe f, chair Stuhl m, picture Bild n,"
     "book Buch n, clock Uhr f, car Auto n Wagen m, sofa Sofa n Couch f, box Kiste f Kasten m, ball Ball m"
 )
@@ -70,7 +70,7 @@ def _maybe(rng: random.Random, chance: float, table: list[list[str]]) -> Phrase:
 
 def _noun_phrase(rng: random.Random, is_object: bool) -> Phrase:
     is_thing = is_object and rng.random() < 0.7
-    head, *nouns = rng.choice(_THINGS if is_thing else _BEINGS)
+    head, *nouns = rng.choice(_INANIMATE_NOUNS if is_thing else _ANIMATE_NOUNS)
     modifier, adjective = _maybe(rng, 0.4 * is_thing, _MODIFIERS), _maybe(rng, 0.5, _ADJECTIVES)
     determiner, english = rng.choice(["the", "a"]), _join(adjective.english, modifier.english, head)
     renderings = []
@@ -109,7 +109,10 @@ def sentence(rng: random.Random) -> Phrase:
 
 
 def judge(translation: str, right: list[str]) -> str:
-    """A blend has only words of right translations, but is not merely one of those with gaps."""
+    """Classify a translation as "right", "blend" or "other mistake".
+
+    A blend uses only words of the `right` translations, but is not just one of them with words left out.
+    """
     if translation in right:
         return "right"
     words, options = re.findall(r"\w+", translation.lower()), [re.findall(r"\w+", text.lower()) for text in right]

@@ -13,34 +13,37 @@ from typing import Any
 
 from nat_ctc.machine import cores
 
-_WORTH_A_POOL = 32  # items
-_work: list[Any] = []  # in a worker, its function
+_MIN_ITEMS_FOR_POOL = 32
+_worker_function: list[Any] = []  # holds the function to call, in a worker process
 
 
-def _end_with_parent() -> None:
+def _exit_with_parent() -> None:
     multiprocessing.parent_process().join()  # type: ignore[union-attr]
     os._exit(1)
 
 
-def _start(function: Callable[[Any], Any]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+def _init_worker(function: Callable[[Any], Any]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent process stops the workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    _work.append(function)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _worker_function.append(function)
 
 
 def _call(item: Any) -> Any:
-    return _work[0](item)
+    return _worker_function[0](item)
 
 
 def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map(function, items)`. Each worker has its own copy of `function`, with any state that it keeps."""
     stream = iter(items)
-    first = list(islice(stream, _WORTH_A_POOL))
-    if len(first) < _WORTH_A_POOL or cores() == 1:
+    first = list(islice(stream, _MIN_ITEMS_FOR_POOL))
+    if len(first) < _MIN_ITEMS_FOR_POOL or cores() == 1:
         yield from map(function, chain(first, stream))
         return
-    pool, pending = ProcessPoolExecutor(cores(), multiprocessing.get_context("fork"), _start, (function,)), deque[Any]()
+    pool, pending = (
+        ProcessPoolExecutor(cores(), multiprocessing.get_context("fork"), _init_worker, (function,)),
+        deque[Any](),
+    )
     try:
         for item in chain(first, stream):
             pending.append(pool.submit(_call, item))

@@ -16,12 +16,12 @@ _SUBWORD_SAMPLE = 500_000  # pairs
 
 
 def default_vocabulary(corpus_bytes: int) -> int:
-    """Grows with the root of the corpus: 4,000 pieces for 4 MB, 12,000 for 36 MB, at most 32,000."""
+    """The vocabulary size grows with the square root of the corpus: 4,000 for 4 MB, 12,000 for 36 MB, at most 32,000."""
     return min(max(round(2 * corpus_bytes**0.5 / 1000), 1) * 1000, 32_000)
 
 
 def check_languages(languages: Pair) -> None:
-    """Refuse codes that cannot name a data folder's files."""
+    """Reject language codes that cannot be used in a data folder's file names."""
     for language in languages:
         if not re.fullmatch(r"\w+", language):
             raise ValueError(f"fairseq needs language codes of letters, digits and _, not {language!r}.")
@@ -58,26 +58,26 @@ def prepare(
     detokenise: bool = False,
     subwords: Subwords | None = None,
 ) -> dict[str, Any]:
-    """Write the data folder `out`, and return its manifest. By default it learns subwords."""
+    """Write the data folder `out`, and return its manifest's entries. Unless `subwords` is given, learn them."""
     check_languages(languages)
     if vocabulary is not None and vocabulary < SMALLEST_VOCABULARY:
         raise ValueError(f"--vocab-size must be at least {SMALLEST_VOCABULARY}, not {vocabulary}.")
     sizes: dict[str, int] = {"train": 0}
     dropped = dict.fromkeys(REASONS, 0)
-    facts: dict[str, Any] = {"source": languages[0], "target": languages[1], "pairs": sizes, "dropped": dropped}
+    summary: dict[str, Any] = {"source": languages[0], "target": languages[1], "pairs": sizes, "dropped": dropped}
 
     def read(path: Path) -> Iterator[Pair]:
         pairs = read_corpus(path, languages)
         return detokenised(pairs, languages) if detokenise else pairs
 
     inputs = [file for path in (*train, *valid, *test) for file in files_of(path, languages)]
-    with new_folder(out, "data", facts, inputs) as folder:
+    with new_folder(out, "data", summary, inputs) as folder:
         text = folder / "text"
         text.mkdir()
         held_out: set[str] = set()
         for name, paths in (("valid", valid), ("test", test)):
             for number, prefix in enumerate(paths):
-                # Two line-aligned files keep every line, so that translations line up with them.
+                # Two line-aligned files keep their empty lines, so that translations line up with the original files.
                 pairs = [pair for pair in read(prefix) if all(pair) or not prefix.is_file()]
                 if not pairs:
                     raise ValueError(f"The {name} set {prefix} is empty. Fill it, or leave --{name} out.")
@@ -90,8 +90,8 @@ def prepare(
             _hold_out(text, languages, sizes)
         if not sizes["train"]:
             reasons = "".join(f", {count:,} dropped ({reason})" for reason, count in dropped.items() if count)
-            raise ValueError(f"No training pair is left: {sizes['valid']:,} are for validation{reasons}.")
+            raise ValueError(f"No training pair is left: {sizes['valid']:,} held out for validation{reasons}.")
         subwords = subwords or _learn_subwords(text / "train", languages, sizes["train"], vocabulary)
-        facts["vocabulary"] = len(subwords)
+        summary["vocabulary"] = len(subwords)
         binarise(folder, languages, sizes, subwords)
-    return facts
+    return summary

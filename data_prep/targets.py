@@ -1,4 +1,4 @@
-"""The target language as a translator writes it, for a language model to learn from."""
+"""Target-language sentences in the form that the model outputs, for training a language model."""
 
 from collections.abc import Iterator
 from itertools import chain

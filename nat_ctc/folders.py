@@ -13,7 +13,7 @@ ALIGNMENTS = "alignments"  # a kind of folder, and its name inside a data folder
 
 
 def format_of(kind: str) -> int:
-    """The version that is written, and the newest that can be read."""
+    """The format version that this nat-ctc writes for `kind`, which is also the newest that it can read."""
     return _FORMATS.get(kind, 1)
 
 
@@ -41,7 +41,7 @@ def _blocks(path: Path) -> Iterator[bytes]:
 
 
 def checksum(content: bytes | Path) -> str:
-    """Against accidents, and quick enough for every start."""
+    """CRC-32. It detects accidental damage, and is fast enough to check every time a model is loaded."""
     state = 0
     for block in [content] if isinstance(content, bytes) else _blocks(content):
         state = zlib.crc32(block, state)
@@ -49,7 +49,7 @@ def checksum(content: bytes | Path) -> str:
 
 
 def digest(files: Iterable[Path]) -> str:
-    """A setting of a resumable job that changes with the files' contents, and not with their place."""
+    """A hash of the files' contents, but not their paths. Resumable jobs use it to notice changed inputs."""
     state = hashlib.sha256()
     for path in files:
         for block in _blocks(path):

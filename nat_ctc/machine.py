@@ -1,4 +1,4 @@
-"""What this process may use of the machine."""
+"""The number of CPU cores available to this process, including container limits."""
 
 import math
 import os
@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path
 
 CGROUPS = Path("/sys/fs/cgroup")
-_QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")  # of versions 2 and 1
+_QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")  # cgroup v2, then v1
 
 
 @cache
 def _quota(root: Path) -> float:
-    """The CPUs that a container may use. Python counts only affinity, and joblib takes as long to import as we do."""
+    """The cgroup's CPU quota. Python reads only the affinity mask, and joblib would double our import time."""
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # there is no such file, or it says "max"
             quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
@@ -21,5 +21,5 @@ def _quota(root: Path) -> float:
 
 
 def cores() -> int:
-    """How many cores the process is allowed to keep busy."""
+    """The number of cores that this process can use: the smaller of its CPU affinity and its cgroup quota."""
     return math.ceil(min(os.process_cpu_count() or 1, _quota(CGROUPS)))

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-# Paths and sentences are shown as they are: never read as markup, never wrapped.
+# Print paths and sentences literally: do not parse them as rich's markup, and do not wrap them.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _LOGGED_STEPS = 20
 
 
 @contextmanager
 def progress(total: int, unit: str) -> Iterator[Callable[[int, str], None]]:
-    """A function to call with the amount done, and a remark."""
+    """Yield a function that updates the progress. It takes the amount done, and a note to show after the unit."""
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
         task, logged = bar.add_task(unit, total=total), 0

@@ -1,4 +1,4 @@
-"""The one writer. A file or folder appears whole or not at all, and takes the place of nothing that would be lost."""
+"""Write files and folders atomically, under a lock, without overwriting anything that the user would lose."""
 
 import filecmp
 import json
@@ -15,27 +15,27 @@ from nat_ctc.folders import MANIFEST, checksum, format_of, read_manifest
 
 
 class Replace(Enum):
-    """What a new file may take the place of. It never replaces an input."""
+    """Which existing file a new one may overwrite. An input is never overwritten."""
 
     NOTHING = auto()
-    THE_SAME = auto()  # or an empty file
+    THE_SAME = auto()  # a file with the same content, or an empty one
     ANYTHING = auto()  # for a file that only nat-ctc writes
 
 
-def _hidden(path: Path, state: str) -> Path:
-    """A name beside `path`, with its suffix."""
+def _hidden_sibling(path: Path, state: str) -> Path:
+    """A hidden name next to `path`. It keeps the suffix, from which writers choose their format."""
     return path.with_name(f".{state}.{path.name}")
 
 
 @contextmanager
-def _writing(path: Path, inputs: Iterable[Path]) -> Iterator[None]:
-    """The sole right to write the resolved `path`. The system takes it back from a process that is killed."""
+def _write_lock(path: Path, inputs: Iterable[Path]) -> Iterator[None]:
+    """Lock the resolved `path` for writing. If the process is killed, the operating system releases the lock."""
     for source in inputs:
         if source.resolve().is_relative_to(path):
             raise ValueError(f"Writing {path} would replace {source}, which is an input. Choose another --out.")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}. Make it first.")
-    lock = FileLock(_hidden(path, "lock"), blocking=False)
+    lock = FileLock(_hidden_sibling(path, "lock"), blocking=False)
     try:
         lock.acquire()
     except Timeout:
@@ -43,30 +43,30 @@ def _writing(path: Path, inputs: Iterable[Path]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno is not None and error.filename is None:  # a failed write does not say where
+        if error.errno is not None and error.filename is None:  # an error from write() does not name the file
             error.filename = str(path)
         raise
     finally:
-        with suppress(OSError):  # Windows removes no open file, and filelock then does
+        with suppress(OSError):  # Windows cannot remove an open file; there filelock removes it on release
             Path(lock.lock_file).unlink()
         lock.release()
 
 
 @contextmanager
 def new_file(path: Path, inputs: Iterable[Path] = (), replace: Replace = Replace.NOTHING) -> Iterator[Path]:
-    """A temporary name that becomes `path` if the block succeeds."""
+    """Yield a temporary path, which is renamed to `path` if the block succeeds."""
     path = path.resolve()
-    partial = _hidden(path, "partial")
+    partial = _hidden_sibling(path, "partial")
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a device. Name a file as --out.")
-    with _writing(path, inputs):
+    with _write_lock(path, inputs):
         if replace == Replace.NOTHING and path.exists():
             raise FileExistsError(f"{path} exists. Delete it, or choose another --out.")
         try:
             yield partial
             is_lossy = replace != Replace.ANYTHING and path.exists() and path.stat().st_size
             if is_lossy and not filecmp.cmp(partial, path, shallow=False):
-                raise FileExistsError(f"{path} holds something else. Delete it, or choose another --out.")
+                raise FileExistsError(f"{path} already holds different content. Delete it, or choose another --out.")
             if path.exists():
                 shutil.copymode(path, partial)
             partial.replace(path)
@@ -107,23 +107,24 @@ def _check_replaceable(folder: Path, kind: str) -> None:
 
 
 def check_folder(folder: Path, kind: str, inputs: Iterable[Path]) -> None:
-    """Refuse now what `new_folder` would refuse after long work."""
+    """Raise now the errors that `new_folder` would otherwise raise only after a long job."""
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
-    with _writing(folder.resolve(), inputs):
+    with _write_lock(folder.resolve(), inputs):
         _check_replaceable(folder.resolve(), kind)
 
 
 @contextmanager
 def new_folder(folder: Path, kind: str, manifest: dict[str, Any], inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """An empty folder that becomes `folder`, with the `manifest` as it then stands, if the block succeeds.
+    """Yield an empty temporary folder, which is renamed to `folder` if the block succeeds.
 
-    It replaces only an empty folder, or one of the same kind in which nothing has been added or edited.
+    `manifest` is written after the block, so the block may still change it. An existing `folder` is replaced only if it
+    is empty, or is of the same kind and has no added or edited files.
     """
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    partial, replaced = _hidden(folder, "partial"), _hidden(folder, "replaced")
-    with _writing(folder, inputs):
-        if replaced.exists() and not folder.exists():  # a run was killed between its two renamings
+    partial, replaced = _hidden_sibling(folder, "partial"), _hidden_sibling(folder, "replaced")
+    with _write_lock(folder, inputs):
+        if replaced.exists() and not folder.exists():  # an earlier run was killed between the two renames below
             replaced.rename(folder)
         _check_replaceable(folder, kind)
         shutil.rmtree(partial, ignore_errors=True)
@@ -144,9 +145,9 @@ def new_folder(folder: Path, kind: str, manifest: dict[str, Any], inputs: Iterab
 
 @contextmanager
 def resumable_folder(folder: Path, kind: str, settings: dict[str, Any], results: str) -> Iterator[None]:
-    """Hold `folder` for a resumable job. Once files match the glob `results`, the job's `settings` cannot change."""
+    """Lock `folder` for a resumable job. Once any file matches the glob `results`, changed `settings` are an error."""
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
-    with _writing(folder.resolve(), ()):
+    with _write_lock(folder.resolve(), ()):
         try:
             earlier = read_manifest(folder, kind)["settings"] if _is_occupied(folder) else settings
         except ValueError as error:

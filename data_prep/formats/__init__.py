@@ -1,4 +1,4 @@
-"""Readers of corpora that are one file. Each yields raw pairs, and names the file and line of what it refuses."""
+"""Readers of single-file corpora. Each yields raw pairs, and its errors name the file and the line."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -33,7 +33,7 @@ def _lines(path: Path) -> list[str]:
     lines = [normalise(line) for line in re.split(r"\r*\n|\r", text)]
     for number, line in enumerate(lines, 1):
         check_length(len(line), f"{path}, line {number},")
-        if not _LINE.fullmatch(line):  # polib would take whatever is there for a quoted string
+        if not _LINE.fullmatch(line):  # polib would accept any text here as a quoted string
             raise ValueError(f"{path}, line {number}: not a valid PO entry: {line[:40]}")
     return lines
 
@@ -47,7 +47,7 @@ def _pairs(entry: polib.POEntry, plural_forms: str, language: str) -> list[Pair]
 
 
 def read(path: Path, languages: Pair) -> Iterator[Pair]:
-    """A fuzzy translation counts as none."""
+    """A fuzzy translation counts as empty."""
     text = "\n".join(_lines(path)) + "\n"
     try:
         entries = polib.pofile(text, encoding="utf-8")

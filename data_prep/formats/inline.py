@@ -9,10 +9,10 @@ from lxml import etree
 from nat_ctc_data_prep.formats.xml import MOST_DEPTH, TOO_DEEP, local_name
 
 _CODES = {"bpt", "ept", "it", "ph", "ut", "sub"}  # these hold the original's markup, not text
-_STANDALONE = {"ph", "x", "ut"}  # a format field, or else such as a line break, which parts the words around it
+_STANDALONE = {"ph", "x", "ut"}  # a format field, or else something like a line break, which separates words
 _MARKUP_TYPES = {"lb", "pb", "image", "link", "fnote", "enote", "index"}
 _FIELD = re.compile(r"%\S+|\$?\{[^\\]*\}|\$\w+\$?")
-_CUT, _BREAK = "\0", "\1"  # where markup was; XML cannot hold them
+_CUT, _BREAK = "\0", "\1"  # mark where markup was removed; XML cannot contain these characters
 
 
 def _field(code: Any, original_data: Mapping[str, str]) -> str | None:
@@ -42,7 +42,10 @@ def _pieces(element: Any, original_data: Mapping[str, str], depth: int = 1) -> I
 
 
 def plain_text(element: Any, original_data: Mapping[str, str] | None = None) -> str:
-    """Without inline markup, or the doubled space that it would leave. XLIFF 2 keeps codes in `original_data`."""
+    """The element's text, without inline markup or the double spaces that removing it would leave.
+
+    `original_data` holds the content of XLIFF 2's inline codes, by id.
+    """
     text = "" if element is None else "".join(_pieces(element, original_data or {}))
     text = re.sub(rf"(?<=[\w.,:;!?]){_CUT}*{_BREAK}[{_CUT}{_BREAK}]*(?=\w)", " ", text).replace(_BREAK, _CUT)
     return re.sub(f"(?<= ){_CUT}[ {_CUT}]*|{_CUT}", "", text)

@@ -26,7 +26,7 @@ def _pair(line: str, languages: Pair) -> Pair:
         if not isinstance(text := texts[labels[at]], str | None):
             raise ValueError(f"its {labels[at]} is not a string.")
         pair.append(text or "")
-    "".join(pair).encode()  # an escape can spell half of a surrogate pair
+    "".join(pair).encode()  # raises if an escape gave an unpaired surrogate
     source_label = labels[positions(labels, languages)[0] or 0]
     return (pair[1], pair[0]) if is_record_reversed(texts, source_label, languages) else (pair[0], pair[1])
 

@@ -1,4 +1,4 @@
-"""Tell which of a file's labels, such as en-US, English or source, mean which side of the pair."""
+"""Find which of a file's column names or keys, such as en-US, English or source, is which side of the pair."""
 
 import re
 from collections.abc import Mapping
@@ -36,16 +36,16 @@ def _language_part(label: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def language_match(label: str, language: str, readers: tuple[str, ...]) -> Match:
-    """A label with more than the language in it, such as text_en, loses to a plain one."""
+def language_match(label: str, language: str, name_languages: tuple[str, ...]) -> Match:
+    """How well `label` matches `language`. A label with extra words, such as text_en, matches less than a plain one."""
     part = _language_part(label)
     if words(part) == words(label) or words(label) == words(language):
-        return match(label, language, readers)
-    return min(match(part, language, readers), Match.SCRIPT_AND_REGION) if part else Match.NONE
+        return match(label, language, name_languages)
+    return min(match(part, language, name_languages), Match.SCRIPT_AND_REGION) if part else Match.NONE
 
 
 def _role(label: str, languages: Pair) -> str:
-    """The one word that could name a role. "Source (French)" has none: it is a column of French."""
+    """The label's word that could name a role, such as "source". "Source (French)" gives "", as it names a language."""
     name, _, remark = label.partition("(")
     if remark and is_common_language(remark.strip().removesuffix(")"), languages):
         return ""
@@ -54,11 +54,12 @@ def _role(label: str, languages: Pair) -> str:
 
 @lru_cache(maxsize=256)
 def candidates(labels: tuple[str, ...], languages: Pair) -> tuple[list[int], list[int]]:
-    """For each side, the labels that fit its language best, or else those that name its role."""
+    """For each side, the indices of the labels that best match its language, or else of those that name its role."""
     roles = [_role(label, languages) for label in labels]
-    # Beside source and target, a column such as "original" is something else.
+    # If there are columns named source and target, a column such as "original" is not one of the two sides.
     role_words = _PLAIN_ROLES if all(set(roles) & set(plain) for plain in _PLAIN_ROLES) else _ROLES
-    ids = [at for at, label in enumerate(labels) if set(words(label)) - ROLE_WORDS == {"id"}]  # seldom Indonesian
+    # "id" is more often an identifier than Indonesian.
+    ids = [at for at, label in enumerate(labels) if set(words(label)) - ROLE_WORDS == {"id"}]
     found = []
     for language, names in zip(languages, role_words, strict=True):
         matches = [language_match(label, language, languages) for label in labels]
@@ -73,14 +74,14 @@ def candidates(labels: tuple[str, ...], languages: Pair) -> tuple[list[int], lis
 
 @lru_cache(maxsize=256)
 def positions(labels: tuple[str, ...], languages: Pair) -> tuple[int | None, int | None]:
-    """Where each side is among `labels`. Two labels for one side, or one for both, are an error."""
+    """The index of each side in `labels`, or None. Two labels for one side, or one label for both, is an error."""
     found: list[int | None] = []
     for language, matches in zip(languages, candidates(labels, languages), strict=True):
         if len(names := list(dict.fromkeys(labels[at] for at in matches))) > 1:
             remedy = "Give the full code." if language_match(names[0], language, languages) else "Rename one."
             raise ValueError(f"both {names[0]} and {names[-1]} are {language}. {remedy}")
         if len(matches) > 1:
-            raise ValueError(f"{labels[matches[0]]} is there twice. Keep one.")
+            raise ValueError(f"{labels[matches[0]]} appears twice. Keep one.")
         found.append(matches[0] if matches else None)
     if found[0] is not None and found[0] == found[1]:
         raise ValueError(f"{labels[found[0]]} could be {languages[0]} or {languages[1]}. Give it its full code.")
@@ -93,7 +94,7 @@ def declares_languages(labels: tuple[str, ...]) -> bool:
 
 
 def is_record_reversed(record: Mapping[str, object], source_label: str, languages: Pair) -> bool:
-    """Whether the texts are labelled by role, and fields such as source_lang say that they run the other way."""
+    """Whether the texts are labelled by role, and fields such as source_lang give the opposite direction."""
     source, target = (
         next((value for key in keys if isinstance(value := record.get(key), str)), None) for keys in _LANGUAGE_KEYS
     )

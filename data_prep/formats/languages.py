@@ -15,7 +15,7 @@ _WINDOWS_CODES = {"zh-chs": "zh-Hans", "zh-cht": "zh-Hant"}
 
 
 class Match(IntEnum):
-    """How well a label fits a language. The examples are labels for zh_CN."""
+    """How well a label matches a language. The examples are labels for zh_CN."""
 
     NONE = 0  # zh-TW
     LANGUAGE = 1  # zh
@@ -58,19 +58,22 @@ def _by_name(names: Mapping[str, str]) -> dict[str, str]:
 
 
 @lru_cache(maxsize=64)
-def _names(readers: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
-    """Codes by their names in English and in the languages `readers`: of languages, and of scripts and regions."""
+def _names(name_languages: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
+    """Two maps from names to codes: one of languages, and one of scripts and regions.
+
+    The names are those in English and in each of `name_languages`.
+    """
     languages: dict[str, str] = {}
     subtags: dict[str, str] = {}
-    for locale in filter(None, map(_locale, (*readers, "en"))):
+    for locale in filter(None, map(_locale, (*name_languages, "en"))):
         languages |= _by_name(locale.languages)
         subtags |= _by_name(locale.scripts) | _by_name(locale.territories)
     return languages, subtags
 
 
-def parse_label(label: str, readers: tuple[str, ...] = ()) -> Language | None:
-    """The tag for a code, or for a name such as "Chinese (Traditional)" in English or in a language of `readers`."""
-    languages, subtags = _names(readers)
+def parse_label(label: str, name_languages: tuple[str, ...] = ()) -> Language | None:
+    """The tag for a code, or for a name such as "Chinese (Traditional)" in English or in one of `name_languages`."""
+    languages, subtags = _names(name_languages)
     if code := languages.get(" ".join(words(label))):
         return parse_code(code)
     if tag := parse_code(label):
@@ -79,33 +82,36 @@ def parse_label(label: str, readers: tuple[str, ...] = ()) -> Language | None:
     if len(qualifiers) > 2 or re.search(r"[.,!?]", re.sub(r"[(（].*[)）]", "", label)):
         return None
     if any(" " in qualifier for qualifier in qualifiers) and not label.rstrip().endswith((")", "）")):
-        return None  # "English - as we know"
+        return None  # ordinary text, such as "English - as we know"
     if not (tag := parse_code(languages.get(name, name))):
         return None
-    for qualifier in qualifiers:  # one that is neither a script nor a region is a remark, as in en_raw
+    for qualifier in qualifiers:  # one that is neither a script nor a region is ignored, as in en_raw
         if narrower := parse_code(f"{tag}-{subtags.get(qualifier, qualifier)}"):
             tag = tag.update_dict({"script": narrower.script, "territory": narrower.territory})
     return tag
 
 
-def is_common_language(label: str, readers: tuple[str, ...]) -> bool:
-    """Whether CLDR has a locale for it. Most words of three letters, such as "raw", are the code of a rare language."""
-    tag = parse_label(label, readers)
+def is_common_language(label: str, name_languages: tuple[str, ...]) -> bool:
+    """Whether CLDR has a locale for it.
+
+    That excludes three-letter words, such as "raw", that are rare languages' codes.
+    """
+    tag = parse_label(label, name_languages)
     return tag is not None and _locale(str(tag)) is not None
 
 
 def _base(tag: Language) -> str | None:
-    """Mandarin counts as zh and Bokmål as no, because files use these codes for each other."""
+    """The language to compare by. Mandarin counts as "zh" and Bokmål as "no", as files use these interchangeably."""
     language = tag.prefer_macrolanguage().language
     return "no" if language == "nb" else language
 
 
 @lru_cache(maxsize=1024)
-def match(label: str, language: str, readers: tuple[str, ...] = ()) -> Match:
-    """A code with neither script nor region, on either side, fits every script and region."""
+def match(label: str, language: str, name_languages: tuple[str, ...] = ()) -> Match:
+    """How well `label` matches `language`. If either has no script or region, it matches every script and region."""
     if words(label) == words(language):
         return Match.EXACT
-    found, wanted = parse_label(label, (language, *readers)), parse_label(language)
+    found, wanted = parse_label(label, (language, *name_languages)), parse_label(language)
     if found is None or wanted is None or _base(found) != _base(wanted):
         return Match.NONE
     if found.variants and wanted.variants and found.variants != wanted.variants:
@@ -120,7 +126,7 @@ def match(label: str, language: str, readers: tuple[str, ...] = ()) -> Match:
 
 
 def is_reversed(source: str | None, target: str | None, languages: Pair) -> bool:
-    """Whether a file that declares these languages, where it does, runs the other way."""
+    """Whether a file's declared `source` and `target`, either of which may be None, are `languages` in reverse."""
 
     def fit(wanted: Pair) -> int:
         matches = [match(label, language) for label, language in zip((source, target), wanted, strict=True) if label]

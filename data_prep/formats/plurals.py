@@ -29,10 +29,10 @@ def _rule(header: str, language: str, form_count: int) -> tuple[int, str]:
 
 @lru_cache(maxsize=16)
 def singular_and_plural(header: str, language: str, form_count: int) -> tuple[int | None, int]:
-    """Indices into msgstr, under the Plural-Forms `header`. A language with one form has no singular.
+    """The msgstr indices of the singular and the plural, under the Plural-Forms `header`.
 
-    The plural is the first form that serves several numbers from 2 to 100. A form for one number, such as the Arabic
-    dual, often leaves the number out.
+    In a language with one form, the singular is None. The plural is the first form that is used for several numbers
+    from 2 to 100. A form for only one number, such as the Arabic dual, often leaves the number out of the text.
     """
     count, expression = _rule(header, language, form_count)
     try:

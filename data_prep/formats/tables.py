@@ -13,8 +13,9 @@ from nat_ctc_data_prep.formats.labels import declares_languages, is_record_rever
 from nat_ctc_data_prep.formats.languages import Pair
 
 Row = tuple[int, list[str]]  # a line number, and cells
-_SAMPLE, _TOP = 200, 10  # rows: to tell the delimiter from, and in which a header can be
-_MOST_LABEL_CHARACTERS, _MOST_SAMPLED_CHARACTERS = 100, 1000
+_SAMPLE_ROWS = 200  # the delimiter is detected from this many rows
+_HEADER_ROWS = 10  # a header must be among this many first rows
+_MAX_LABEL_CHARACTERS, _MAX_SAMPLED_CHARACTERS = 100, 1000
 _QUOTED_ROW = re.compile(r'(?:(?:"[^"]*(?:""[^"]*)*"|[^"\t]*)(?:\t|\Z))+')
 
 
@@ -33,9 +34,9 @@ def _parse(lines: Iterable[str], delimiter: str, path: Path, strict: bool = True
 
 
 def _is_several_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether each line of a row with a line break would be a whole row by itself.
+    """Whether every line of a multi-line row has a full set of cells, which suggests a stray quote joined them.
 
-    A comma in prose has a space after it or digits around it, so it is not taken for a delimiter.
+    A comma that is followed by a space, or is between digits, is prose and does not count as a delimiter.
     """
     escaped = re.escape(delimiter)
     between_cells = re.compile(rf"(?<!\d){escaped}(?=\S)|{escaped}(?=[^\s\d])")
@@ -44,22 +45,22 @@ def _is_several_rows(cells: list[str], delimiter: str) -> bool:
 
 
 def _delimiter(path: Path, languages: Pair) -> str:
-    """The one that makes a header, or else gives the most rows the same number of cells."""
-    lines, shares = list(islice(filter(str.strip, raw_lines(path)), _SAMPLE)), {}
+    """The delimiter that yields a header, or else the one that gives the most rows the same number of cells."""
+    lines, row_counts = list(islice(filter(str.strip, raw_lines(path)), _SAMPLE_ROWS)), {}
     for delimiter in "\t,;|":
         rows = [*_parse(lines, delimiter, path, strict=False)] if delimiter != "\t" else [*_split(lines)]
         if _header(rows, languages, path):
             return delimiter
-        shares[delimiter] = max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)
-    if shares["\t"] > len(lines) // 2 or not lines or (shares["\t"] and ".csv" not in path.name.lower()):
+        row_counts[delimiter] = max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)
+    if row_counts["\t"] > len(lines) // 2 or not lines or (row_counts["\t"] and ".csv" not in path.name.lower()):
         return "\t"
-    first, second, *_ = sorted(shares, key=lambda delimiter: -shares[delimiter])
-    if shares[first] == shares[second] or ".txt" in path.name.lower():
-        raise ValueError(f"{path}, line 1: cannot tell what separates its columns. {_add_header(languages)}")
+    first, second, *_ = sorted(row_counts, key=lambda delimiter: -row_counts[delimiter])
+    if row_counts[first] == row_counts[second] or ".txt" in path.name.lower():
+        raise ValueError(f"{path}, line 1: cannot tell what separates its columns. {_header_advice(languages)}")
     return first
 
 
-def _add_header(languages: Pair) -> str:
+def _header_advice(languages: Pair) -> str:
     return f"Begin the file with a header row, with the columns {languages[0]} and {languages[1]}."
 
 
@@ -68,7 +69,10 @@ def _split(lines: Iterable[str]) -> Iterator[Row]:
 
 
 def _has_quoted_cells(path: Path) -> bool:
-    """A script's TSV has no quoting, so its quotes are text. A spreadsheet's quotes every cell that has one."""
+    """Whether a TSV file uses CSV quoting, as spreadsheets write it.
+
+    In a TSV from a script, quotes are ordinary text.
+    """
     record, needs_quoting, all_quoted, commas_quoted = "", False, True, True
     for line in raw_lines(path):
         if not record and '"' not in line:
@@ -89,18 +93,18 @@ def _has_quoted_cells(path: Path) -> bool:
 
 
 def _labels(cells: list[str]) -> tuple[str, ...]:
-    """No label is long, and a long cell would be slow to match."""
-    return tuple(cell.strip().strip('"') if len(cell) <= _MOST_LABEL_CHARACTERS else "" for cell in cells)
+    """The cells as possible column names. Long cells become "": they are no names, and would be slow to match."""
+    return tuple(cell.strip().strip('"') if len(cell) <= _MAX_LABEL_CHARACTERS else "" for cell in cells)
 
 
 def _header(rows: Iterable[Row], languages: Pair, path: Path) -> tuple[int, int, int] | None:
     """The header's index among `rows`, and the columns of the source and the target."""
-    for index, (number, cells) in enumerate(islice(rows, _TOP)):
+    for index, (number, cells) in enumerate(islice(rows, _HEADER_ROWS)):
         labels = _labels(cells)
         try:
             source, target = positions(labels, languages)
         except ValueError as error:
-            if len(labels) > 2:  # two such cells are a pair, as "English" and "English"
+            if len(labels) > 2:  # in a row of two cells, it is just a pair, such as "English" and "English"
                 raise ValueError(f"{path}, line {number}: {error}") from None
         else:
             if source is not None and target is not None:
@@ -108,7 +112,7 @@ def _header(rows: Iterable[Row], languages: Pair, path: Path) -> tuple[int, int,
     return None
 
 
-def _filled(cells: list[str]) -> list[int]:
+def _nonempty_columns(cells: list[str]) -> list[int]:
     return [at for at, cell in enumerate(cells) if cell.strip()]
 
 
@@ -118,18 +122,20 @@ def _columns(top: list[Row], languages: Pair, path: Path) -> tuple[int, int, int
         index, source, target = header
         number, cells = top[index]
         is_code = re.fullmatch(r"[A-Za-z]{2,3}|.*[-_@].*", cells[source].strip())
-        if not is_code and any(len(_filled(above)) == len(_filled(cells)) for _, above in top[:index]):
+        if not is_code and any(
+            len(_nonempty_columns(above)) == len(_nonempty_columns(cells)) for _, above in top[:index]
+        ):
             raise ValueError(
-                f"{path}, line {number}: is this a header or a pair? It has {_quoted(cells)}. {_add_header(languages)}"
+                f"{path}, line {number}: is this a header or a pair? It has {_quoted(cells)}. {_header_advice(languages)}"
             )
         return index + 1, source, target, _labels(cells)
-    index = next((at for at, (_, cells) in enumerate(top[:_TOP]) if len(_filled(cells)) > 1), -1)
+    index = next((at for at, (_, cells) in enumerate(top[:_HEADER_ROWS]) if len(_nonempty_columns(cells)) > 1), -1)
     if index < 0:
         raise ValueError(f"{path}, line {top[0][0]}: it has one column, and a pair needs two.")
-    number, cells = top[index]  # the rows of one cell above it are a title
-    source, target, *more = _filled(cells)
+    number, cells = top[index]  # single-cell rows above it are a title
+    source, target, *more = _nonempty_columns(cells)
     first, *below = (
-        (row[source].strip()[:_MOST_SAMPLED_CHARACTERS], row[target].strip()[:_MOST_SAMPLED_CHARACTERS])
+        (row[source].strip()[:_MAX_SAMPLED_CHARACTERS], row[target].strip()[:_MAX_SAMPLED_CHARACTERS])
         for _, row in top[index:]
         if len(row) > target
     )
@@ -143,7 +149,7 @@ def _columns(top: list[Row], languages: Pair, path: Path) -> tuple[int, int, int
 
 
 def _quoted(cells: list[str]) -> str:
-    return ", ".join(repr(cells[at].strip()[:40]) for at in _filled(cells)[:8])
+    return ", ".join(repr(cells[at].strip()[:40]) for at in _nonempty_columns(cells)[:8])
 
 
 def read(path: Path, languages: Pair) -> Iterator[Pair]:
@@ -151,7 +157,7 @@ def read(path: Path, languages: Pair) -> Iterator[Pair]:
     delimiter, lines = _delimiter(path, languages), raw_lines(path)
     rows = _parse(lines, delimiter, path) if delimiter != "\t" or _has_quoted_cells(path) else _split(lines)
     rows = (row for row in rows if "".join(row[1]).strip())
-    if not (top := list(islice(rows, _SAMPLE))):
+    if not (top := list(islice(rows, _SAMPLE_ROWS))):
         return
     start, source, target, header = _columns(top, languages, path)
     width, has_languages = len(header) or target + 1, declares_languages(header)
@@ -163,7 +169,7 @@ def read(path: Path, languages: Pair) -> Iterator[Pair]:
                 f"Look for a missing or an unquoted {delimiter!r}."
             )
         pair = cells[source].strip(), cells[target].strip()
-        if pair == names:  # tables that were joined end to end repeat their header
+        if pair == names:  # concatenated tables repeat their header
             continue
         try:
             if pair[::-1] == names:

@@ -12,7 +12,7 @@ from nat_ctc_data_prep.formats.xml import XML_LANG, read_units
 
 
 def _segments_by_language(unit: Any) -> dict[str, list[Any]]:
-    """Spellings of one code, such as de-DE and DE-de, are listed under the first."""
+    """The unit's <seg> elements by language code. Spellings of one code, such as de-DE and DE-de, are merged."""
     spellings: dict[object, str] = {}
     segments: dict[str, list[Any]] = {}
     for variant in unit.iterchildren("{*}tuv"):
@@ -23,7 +23,7 @@ def _segments_by_language(unit: Any) -> dict[str, list[Any]]:
 
 
 def read(path: Path, languages: Pair) -> Iterator[Pair]:
-    """A unit gives each of its sources with each of its targets. One that lacks a language has an empty side."""
+    """A unit yields every combination of its sources and targets. If it lacks a language, that side is empty."""
     seen, is_found = set[str](), False
 
     def pairs_of(unit: Any) -> Iterator[Pair]:

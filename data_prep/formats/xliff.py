@@ -21,7 +21,10 @@ _MEMOQ_DRAFTS = {
 
 
 def _is_draft(state: str, qualifier: str, *, approved: bool = False) -> bool:
-    """A suggestion keeps its qualifier after a reviewer has accepted it."""
+    """Whether a translation is unfinished.
+
+    A suggestion keeps its qualifier after approval, so that alone is no proof.
+    """
     if state in ("new", "initial") or state.startswith("needs-") or qualifier.startswith(("needs-", "rejected-")):
         return True
     return qualifier in _SUGGESTIONS and not approved and state not in ("reviewed", "signed-off", "final")
@@ -36,7 +39,7 @@ def _marked_segments(element: Any) -> dict[str, str]:
     return {mid: " ".join(map(str.strip, texts)) for mid, texts in parts.items()}
 
 
-def _segments_1(unit: Any) -> Iterator[Pair]:
+def _segments_v1(unit: Any) -> Iterator[Pair]:
     """The segments of a <trans-unit>. It is one segment unless both its source and its target are segmented."""
     source, segmented, target = unit.find("{*}source"), unit.find("{*}seg-source"), unit.find("{*}target")
     is_draft = target is not None and (
@@ -62,7 +65,7 @@ def _original_data(unit: Any) -> dict[str, str]:
     return {data.get("id"): plain_text(data) for data in unit.iterfind("{*}originalData/{*}data")}
 
 
-def _segment_2(segment: Any, original_data: dict[str, str]) -> Pair:
+def _segment_v2(segment: Any, original_data: dict[str, str]) -> Pair:
     source, target = (plain_text(segment.find(side), original_data) for side in ("{*}source", "{*}target"))
     qualifier = segment.get("subState", "").rpartition(":")[2]
     return source, "" if _is_draft(segment.get("state", ""), qualifier) else target
@@ -86,10 +89,10 @@ def read(path: Path, languages: Pair) -> Iterator[Pair]:
         if inherited.get("translate") == "no" or unit.get("restype") == "x-gettext-domain-header":
             return
         if local_name(unit) == "trans-unit":
-            segments = [(unit, pair) for pair in _segments_1(unit)]
+            segments = [(unit, pair) for pair in _segments_v1(unit)]
         else:
             data = _original_data(unit)
-            segments = [(segment, _segment_2(segment, data)) for segment in unit.findall("{*}segment") or [unit]]
+            segments = [(segment, _segment_v2(segment, data)) for segment in unit.findall("{*}segment") or [unit]]
         for parent, (source, target) in segments:
             yield (target, source) if _is_reversed(parent, inherited, languages) else (source, target)
 

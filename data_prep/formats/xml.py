@@ -12,8 +12,8 @@ from nat_ctc_data_prep.formats.languages import Pair
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 MOST_DEPTH = 256
 TOO_DEEP = f"cannot be read as XML: its elements are nested to a depth of over {MOST_DEPTH}."
-# huge_tree admits text nodes of over 10 MB, such as an embedded document. Before libxml2 2.11 it also switched off the
-# bound on entities. It still raises the bound on nesting, so this module counts the depth itself.
+# huge_tree allows text nodes of over 10 MB, such as an embedded document. Before libxml2 2.11 it also disabled the
+# limit on entity expansion. It still raises the limit on nesting, so this module checks the depth itself.
 _HUGE_TREE_IS_SAFE = etree.LIBXML_VERSION >= (2, 11)
 
 

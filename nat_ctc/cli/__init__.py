@@ -1,1 +1,1 @@
-"""One thin module a subcommand. Each imports what it needs only when it is called."""
+"""One thin module for each subcommand. Each imports its dependencies only when it runs, to keep start-up fast."""

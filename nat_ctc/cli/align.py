@@ -10,7 +10,9 @@ from nat_ctc.cli.options import DataArgument
 
 def align(
     data: DataArgument,
-    train_links: Annotated[Path | None, Option(help="Your own i-j word links for DATA/text/train.*.")] = None,
+    train_links: Annotated[
+        Path | None, Option(help="Your own word alignments, in Pharaoh format (i-j), for DATA/text/train.*.")
+    ] = None,
     valid_links: Annotated[Path | None, Option(help="Likewise for DATA/text/valid.*.")] = None,
 ) -> None:
     """Add word alignments to a data folder, for the fertility model."""

@@ -22,7 +22,7 @@ def compare(
     device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
     user_dir: UserDir = None,
 ) -> None:
-    """Print one table of quality and speed. Significance is against the first model."""
+    """Compare models' quality and speed in one table. Significance is tested against the first model."""
     from nat_ctc.comparison.measuring import measure
     from nat_ctc.comparison.reporting import PLOTS, markdown, write
     from nat_ctc.machine import cores

@@ -22,12 +22,12 @@ def distill(
     teacher_data: Annotated[
         Path | None, Option(help="The data folder of a teacher from 0.5 or earlier. Default: DATA.")
     ] = None,
-    precision: Annotated[Precision, Option(help="int8 is faster, most of all for a large teacher.")] = Precision.fp32,
+    precision: Annotated[Precision, Option(help="int8 is faster, especially for a large teacher.")] = Precision.fp32,
     real_text: RealText = None,
     prefix: Prefix = None,
     shards: Annotated[Path | None, Option(help="Where finished translations are kept. Default: OUT.shards.")] = None,
     drafts: Annotated[
-        Path | None, Option(help="An exported student, to translate with --arpa. A teacher chooses among its drafts.")
+        Path | None, Option(help="An exported student that translates with --arpa. --teacher reranks its n-best list.")
     ] = None,
     arpa: Arpa = None,
     arpa_weight: ArpaWeight = None,
@@ -42,29 +42,29 @@ def distill(
 
     manifest = read_manifest(data, "data")
     languages = manifest["source"], manifest["target"]
-    beam, student, drafting = beam or (8 if drafts else 4), None, None
+    beam, student, draft_settings = beam or (8 if drafts else 4), None, None
     fusion: dict[str, Any] = {"arpa_weight": arpa_weight, "length_bonus": length_bonus}
     if drafts and arpa:
         from nat_ctc.runtime.translator import Translator
 
         student = Translator(drafts, beam=beam, arpa=arpa, **fusion)
-        drafting = [digest([drafts / MANIFEST, arpa]), *fusion.values()]  # the manifest has the model's hashes
+        draft_settings = [digest([drafts / MANIFEST, arpa]), *fusion.values()]  # the manifest has the model's hashes
     elif (drafts, arpa, arpa_weight, length_bonus) != (None, None, None, None):
         raise ValueError("--drafts and --arpa go together. Give both, or leave out all of their options.")
     loaded = load_teacher(teacher, teacher_data or data, languages, beam, prefix, student, precision == Precision.int8)
-    weights = teacher and files_of_teacher(teacher)
+    teacher_files = teacher and files_of_teacher(teacher)
     settings = {
-        "teacher": digest(weights) if weights else teacher,
+        "teacher": digest(teacher_files) if teacher_files else teacher,
         "beam": beam,
         "prefix": prefix,
         "pair": [*languages],
-        "drafts": drafting,
-        # Both are None in the shards of 0.5, where a Hugging Face teacher's unknown pieces are lost.
+        "drafts": draft_settings,
+        # Shards from version 0.5 have None for both, and a Hugging Face teacher's unknown pieces are lost in them.
         "precision": precision if precision == Precision.int8 else None,
         "unknown pieces": loaded.can_write and "kept",
     }
     shards = shards or Path(f"{out.resolve()}.shards")
-    inputs = [Path(path) for path in (teacher_data, drafts, arpa, *(weights or ())) if path]
+    inputs = [Path(path) for path in (teacher_data, drafts, arpa, *(teacher_files or ())) if path]
     with resumable_folder(shards, "distillation", settings, results="[0-9a-f]*"):
         arguments = mono or [], with_references, partial(track, unit="lines"), loaded.can_write, real_text or (), inputs
         print_facts(distill(data, out, shards, loaded.translate, *arguments))

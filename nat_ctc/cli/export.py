@@ -12,13 +12,14 @@ def export(
     checkpoint: Annotated[Path, Argument(help="A nat_ctc_* checkpoint.")],
     out: Annotated[Path, Option(help="The model folder to write.")],
     data: Annotated[
-        Path | None, Option(help="A data folder, whose text gives int8's scales and the shortlist.")
+        Path | None, Option(help="A data folder, for int8 calibration and the vocabulary shortlist.")
     ] = None,
     precision: Annotated[
         Precision | None, Option(help="The arithmetic on a CPU; a GPU uses fp16. Default: int8 with --data, else fp32.")
     ] = None,
     shortlist: Annotated[
-        bool | None, Option(help="On a CPU, score only the subwords that a sentence calls for. Default: with --data.")
+        bool | None,
+        Option(help="On a CPU, score only the subwords that are likely for each source. Default: on with --data."),
     ] = None,
     user_dir: UserDir = None,
 ) -> None:
@@ -31,10 +32,10 @@ def export(
 
     model, task = load_ctc(checkpoint, data, "export")
     int8, shortlist = data is not None and precision != Precision.fp32, data is not None and shortlist is not False
-    facts = export(model, task.segmenter, data, out, int8=int8, shortlist=shortlist, inputs=[checkpoint])
-    Translator(out)  # compiles what it needs, so that the first translation starts at once
-    lists = f"a shortlist of {facts['shortlist']} for each source token" if shortlist else "no shortlist"
-    size = f"{facts['parameters']:,} parameters in {facts['precision']}"
-    print(f"{out}: {facts['source']}-{facts['target']}, {size}, {lists}")
+    manifest = export(model, task.segmenter, data, out, int8=int8, shortlist=shortlist, inputs=[checkpoint])
+    Translator(out)  # compiles the kernels now, so that the first translation starts at once
+    shortlist_note = f"a shortlist of {manifest['shortlist']} for each source token" if shortlist else "no shortlist"
+    size = f"{manifest['parameters']:,} parameters in {manifest['precision']}"
+    print(f"{out}: {manifest['source']}-{manifest['target']}, {size}, {shortlist_note}")
     if data is None and precision is None:
         print("With --data it would be in int8 with a shortlist, which is several times as fast.")

@@ -14,11 +14,16 @@ def finetune(
     ],
     out: Annotated[Path, Option(help="The model folder to write.")],
     model: Model = None,
-    valid: Annotated[Path | None, Option(help="The pairs to stop and score by. Default: 5% of --train.")] = None,
+    valid: Annotated[
+        Path | None, Option(help="Held-out pairs for early stopping and scoring. Default: 5% of --train.")
+    ] = None,
     strength: Annotated[
-        float, Option(min=0, max=1, help="How far to move the weights. Less forgets less; 1 is plain fine-tuning.")
+        float,
+        Option(
+            min=0, max=1, help="Interpolate from the original weights (0) to the tuned ones (1). Lower forgets less."
+        ),
     ] = 0.5,
-    minutes: Annotated[float, Option(min=0, help="Stop after this long, even if the model still gains.")] = 60,
+    minutes: Annotated[float, Option(min=0, help="Stop after this long, even if the model is still improving.")] = 60,
 ) -> None:
     """Adapt an exported model to your own translations."""
     from nat_ctc.recipes.finetuning import finetune

@@ -77,7 +77,7 @@ def _before_command(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    # Waiting for an import to fail would let a command download or write things first.
+    # Check now: otherwise a command could download or write files before one of its imports fails.
     if context.invoked_subcommand not in _SLIM_COMMANDS and _is_slim():
         raise ValueError(
             f"{context.invoked_subcommand} needs the complete nat-ctc, and this is nat-ctc-slim. "
@@ -86,9 +86,10 @@ def _before_command(
 
 
 def main() -> None:
-    """Bad input and failed reads or writes end with their message, not a traceback."""
-    logging.basicConfig(format="%(message)s")  # before fairseq sets a level that shows all its chatter
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # end children, remove partial files
+    """Run the command. Bad input and I/O errors exit with their message instead of a traceback."""
+    logging.basicConfig(format="%(message)s")  # before fairseq can configure logging at INFO level
+    # Exiting by an exception stops child processes and removes partial files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (ValueError, OSError) as error:

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 
-def _import_variants(folder: Path | None) -> Path | None:
-    """As fairseq does, so that what the folder registers can be loaded."""
+def _import_user_dir(folder: Path | None) -> Path | None:
+    """Import --user-dir as fairseq does, so that the models and criteria that it registers can be loaded."""
     if folder is not None:
         from argparse import Namespace
 
@@ -18,14 +18,16 @@ def _import_variants(folder: Path | None) -> Path | None:
     return folder
 
 
-PATH = "<path>"  # for an option that may be repeated, where typer would show its Python type
+PATH = "<path>"  # the metavar of repeatable options, for which typer would show the Python type
 CORPUS_HELP = "multi30k, which is downloaded, or a folder with train, valid and test files for each language."
 Source = Annotated[
     str | None,
     Option("--source-lang", "-s", help="Source language. Default: en for en-de, else the one that is not en."),
 ]
 Target = Annotated[str | None, Option("--target-lang", "-t", help="Target language. Default: the other one.")]
-Data = Annotated[Path | None, Option(help="The data folder of the training, for a checkpoint from 0.5 or earlier.")]
+Data = Annotated[
+    Path | None, Option(help="The training data folder. Needed only for a checkpoint from 0.5 or earlier.")
+]
 Mono = Annotated[
     list[Path] | None, Option(metavar=PATH, help="Further source-language text for the teacher. May be repeated.")
 ]
@@ -36,11 +38,11 @@ RealText = Annotated[
 Prefix = Annotated[str | None, Option(help="A Hugging Face teacher's prompt. Default: its own.")]
 Model = Annotated[Path | None, Option(help="A folder from nat-ctc export. Default: the bundled English-German one.")]
 Arpa = Annotated[Path | None, Option(help="An n-gram model over the translator's subwords.")]
-ArpaWeight = Annotated[float | None, Option(help="Its weight. nat-ctc tune finds the best.")]
-LengthBonus = Annotated[float | None, Option(help="Nats for each token, in a search with a language model or a graph.")]
+ArpaWeight = Annotated[float | None, Option(help="The n-gram model's weight. nat-ctc tune finds the best.")]
+LengthBonus = Annotated[float | None, Option(help="Added to the score for each token, with --arpa or --graph.")]
 DataArgument = Annotated[Path, Argument(help="A data folder from nat-ctc prepare.")]
 UserDir = Annotated[
-    Path | None, Option(exists=True, callback=_import_variants, help="The --user-dir of your own model or criterion.")
+    Path | None, Option(exists=True, callback=_import_user_dir, help="The --user-dir of your own model or criterion.")
 ]
 
 

@@ -27,7 +27,7 @@ def prepare(
         ),
     ] = None,
     test: Annotated[list[Path] | None, Option(metavar=PATH, help="Test set; further ones are test1 and so on.")] = None,
-    vocab_size: Annotated[int | None, Option(help="Most subword pieces. Default: grows with the corpus.")] = None,
+    vocab_size: Annotated[int | None, Option(help="Maximum number of pieces. Default: grows with the corpus.")] = None,
     detokenise: Annotated[bool, Option("--detokenise", help="Undo the Moses tokeniser in all splits.")] = False,
     subwords_from: Annotated[
         Path | None, Option(help="Take the subwords of this checkpoint, exported model or data folder.")
@@ -52,14 +52,14 @@ def _subwords(path: Path) -> Any:
     from nat_ctc.plugin.pretrained import subwords_of
 
     if (subwords := subwords_of(path)) is None:
-        raise ValueError(f"{path} does not hold its subwords. Give the data folder of its training in its place.")
+        raise ValueError(f"{path} does not hold its subwords. Give its training data folder instead.")
     return subwords
 
 
-def print_facts(facts: dict[str, Any]) -> None:
-    """What a new data folder holds."""
-    for split, count in facts["pairs"].items():
+def print_facts(manifest: dict[str, Any]) -> None:
+    """Print a new data folder's numbers of pairs, dropped pairs and pieces."""
+    for split, count in manifest["pairs"].items():
         print(f"{split}: {count:,} pairs")
-    for reason, count in facts["dropped"].items():
+    for reason, count in manifest["dropped"].items():
         print(f"dropped from train, {reason}: {count:,}")
-    print(f"vocabulary: {facts['vocabulary']:,} pieces")
+    print(f"vocabulary: {manifest['vocabulary']:,} pieces")

@@ -13,7 +13,7 @@ def quickstart(
     out: Annotated[Path | None, Option(help="Folder for the run. Default: runs/quickstart-CORPUS.")] = None,
     source: Source = None,
     target: Target = None,
-    updates: Annotated[int | None, Option(min=1, help="Updates of CTC. Default: minutes on two cores.")] = None,
+    updates: Annotated[int | None, Option(min=1, help="CTC updates. Default: minutes' worth on two cores.")] = None,
 ) -> None:
     """Prepare, train, translate and score, showing each command. Run it again to resume."""
     from nat_ctc.recipes.quickstart import quickstart

@@ -23,17 +23,19 @@ def recipe(
     real_text: RealText = None,
     prefix: Prefix = None,
     hours: Annotated[
-        float | None, Option(min=0, help="The time for the teacher and for training. Default: 8. More goes on.")
+        float | None,
+        Option(min=0, help="Time for the teacher and for training. Default: 8. Rerun with more to continue."),
     ] = None,
     preset: Annotated[
-        str | None, Option(help="With CORPUS: multi30k, the default, iwslt14 or wmt14. Take the nearest in size.")
+        str | None,
+        Option(help="With CORPUS: multi30k, the default, iwslt14 or wmt14. Take the nearest in corpus size."),
     ] = None,
     scale: Annotated[float | None, Option(min=0, help="With CORPUS: multiplies every stage's updates.")] = None,
 ) -> None:
-    """From raw text to a scored student, by way of a given --teacher or of one trained on CORPUS. It resumes."""
-    own = {"teacher": teacher, "train": train, "valid": valid, "test": test, "real-text": real_text}
-    others = own | {"prefix": prefix, "hours": hours} if corpus else {"preset": preset, "scale": scale}
-    if wrong := [name for name, value in others.items() if value is not None]:
+    """Distil and score a student, from a given --teacher or one trained on CORPUS. Run it again to resume."""
+    teacher_options = {"teacher": teacher, "train": train, "valid": valid, "test": test, "real-text": real_text}
+    not_allowed = teacher_options | {"prefix": prefix, "hours": hours} if corpus else {"preset": preset, "scale": scale}
+    if wrong := [name for name, value in not_allowed.items() if value is not None]:
         raise ValueError(f"--{wrong[0]} is for a recipe {'without' if corpus else 'with'} a CORPUS. Leave it out.")
     if corpus:
         from nat_ctc.recipes.distilled import run_recipe

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from nat_ctc.cli.options import Arpa, ArpaWeight, LengthBonus, Model
 
-_QUIET_BYTES = 1 << 20  # smaller files are done before progress could be read
+_QUIET_BYTES = 1 << 20  # smaller inputs are translated too fast for a progress bar to help
 
 
 def translate(
@@ -20,7 +20,7 @@ def translate(
     ] = None,
     model: Model = None,
     out: Annotated[Path | None, Option(help="The file to write. Default: standard output.")] = None,
-    force: Annotated[bool, Option("--force", help="Replace an --out that holds something else.")] = False,
+    force: Annotated[bool, Option("--force", help="Overwrite --out even if its content differs.")] = False,
     glossary: Annotated[Path | None, Option(help="A CSV or TSV file of terms and their translations.")] = None,
     beam: Annotated[int | None, Option(min=1, help="Beam size. Default: 1, or 8 with --arpa or --graph.")] = None,
     nbest: Annotated[int, Option(min=1, help="Translations for each line. More than one needs --jsonl.")] = 1,
@@ -32,10 +32,10 @@ def translate(
     arpa: Arpa = None,
     arpa_weight: ArpaWeight = None,
     length_bonus: LengthBonus = None,
-    graph: Annotated[Path | None, Option(help="Hold the output to an OpenFst graph or a word list.")] = None,
+    graph: Annotated[Path | None, Option(help="Constrain the output to an OpenFst graph or a word list.")] = None,
     head: Annotated[bool, Option(help="Use the model's label head, if it has one; else decode plain CTC.")] = True,
 ) -> None:
-    """Translate text, one line for each line, or a document into one of its kind."""
+    """Translate plain text line by line, or a document with its format preserved."""
     from nat_ctc.runtime.translator import FUSED_BEAM, Translator
 
     if nbest > 1 and not jsonl:
@@ -62,13 +62,15 @@ def translate(
 
 
 def _output(translator: Any, files: list[Path], nbest: int | None) -> Iterator[bytes]:
-    """With `nbest`, JSON Lines."""
+    """The output, in chunks: a translated document, JSON Lines if `nbest` is given, or else plain lines."""
     if files:
         from nat_ctc.documents import is_document, translate_document
 
         if document := next(filter(is_document, files), None):
             if len(files) > 1 or nbest:
-                raise ValueError(f"{document} gives a document of its kind. Translate it alone, and without --jsonl.")
+                raise ValueError(
+                    f"{document} is a document, and its output has the same format. Translate it alone, and without --jsonl."
+                )
             languages = translator.source_language, translator.target_language
             yield translate_document(document, translator.translate_marked, languages)
             return

@@ -17,7 +17,7 @@ def tune(
     beam: Annotated[int | None, Option(min=1, help="The beam you will use. Default: 1, or 8 with --arpa.")] = None,
     user_dir: UserDir = None,
 ) -> None:
-    """Choose on the validation set the blank penalty or, with --arpa, a language model's flags."""
+    """Tune the blank penalty on the validation set. With --arpa, tune its weight and the length bonus instead."""
     from nat_ctc.progress import console
     from nat_ctc.publishing import new_file
 

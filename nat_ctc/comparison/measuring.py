@@ -23,11 +23,11 @@ from nat_ctc.training.adapting import Pair, totals
 from nat_ctc.training.objective import Objective
 from nat_ctc_data_prep.corpus import read_pairs
 
-_LONE_LINES, _ALIGNED_PAIRS = 100, 500  # the sizes of even samples
+_LATENCY_LINES, _ALIGNED_PAIRS = 100, 500  # the sizes of two evenly spaced samples
 
 
 class Row(NamedTuple):
-    """`interval` is half the width of BLEU's 95% interval, and `p` is against the first row."""
+    """One model's results. `interval` is half the width of BLEU's 95% interval. `p` is tested against the first row."""
 
     name: str
     parameters: int
@@ -44,7 +44,7 @@ class Row(NamedTuple):
 
 
 class _System(NamedTuple):
-    """`ctc` is the torch model, if it has CTC's alignments."""
+    """A loaded model. `ctc` is its torch model if it is an upsampling CTC model, for alignment statistics."""
 
     translate: Callable[[list[str]], list[str]]
     parameters: int
@@ -77,7 +77,7 @@ def _timed(translate: Callable[[list[str]], list[str]], lines: list[str]) -> tup
 
 
 def _alignments(system: _System, pairs: Sequence[Pair]) -> tuple[float | None, float | None]:
-    """The blank share and the path entropy of the references' alignments, as the training log has them."""
+    """The blank share and the path entropy of the references' alignments, defined as in the training log."""
     if system.ctc is None:
         return None, None
     sums = totals(system.ctc, system.segmenter, _sample(pairs, _ALIGNED_PAIRS), Objective())
@@ -101,15 +101,16 @@ def measure(paths: list[Path], data: Path, split: str, beam: int, threads: int, 
             raise ValueError(f"{path} translates {'-'.join(found)}, but {data} is {'-'.join(languages)}.")
     outputs, speeds = [], []
     for system in systems:
-        system.translate(sources[:16])  # compiles
+        system.translate(sources[:16])  # warm up, which compiles the kernels
         if device != "cpu":  # a GPU's first batch of each shape captures a graph or chooses kernels
-            for warm_up in sources, *([line] for line in _sample(sources, _LONE_LINES)):
+            for warm_up in sources, *([line] for line in _sample(sources, _LATENCY_LINES)):
                 system.translate(warm_up)
         lines, seconds = _timed(system.translate, sources)
-        alone = median(_timed(system.translate, [line])[1] for line in _sample(sources, _LONE_LINES))
+        latency = median(_timed(system.translate, [line])[1] for line in _sample(sources, _LATENCY_LINES))
         outputs.append(lines)
-        speeds.append((len(sources) / seconds, 1000 * alone))
+        speeds.append((len(sources) / seconds, 1000 * latency))
     bleu = BLEU(tokenize=tokenizer_for(languages[1]), references=[references], force=True)
+    # The paired test needs two systems, so a single model is compared with itself.
     named: list[tuple[str, Sequence[str]]] = [
         (str(number), lines) for number, lines in enumerate([*outputs, outputs[0]][: max(len(outputs), 2)])
     ]

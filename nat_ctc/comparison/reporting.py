@@ -61,7 +61,7 @@ def _plot(rows: list[Row], path: Path) -> None:
 
 
 def write(rows: list[Row], path: Path) -> None:
-    """In the format that the file's name asks for."""
+    """Write a plot, CSV or Markdown, depending on the file's suffix."""
     if path.suffix.lower() in PLOTS:
         _plot(rows, path)
     elif path.suffix.lower() == ".csv":

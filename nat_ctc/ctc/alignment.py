@@ -1,6 +1,6 @@
-"""What the lattice says about how targets align to frames. Nothing here has a gradient.
+"""Viterbi alignments, frame posteriors and path entropy. None of them has a gradient.
 
-Arguments are those of `ctc_loss`.
+The arguments are those of `ctc_loss`.
 """
 
 from torch import Tensor
@@ -10,7 +10,7 @@ from nat_ctc.ctc.problem import Lengths, Problem, check_floats, pose
 from nat_ctc.ctc.recursion import ALL_PATHS, BEST_PATH
 
 
-def _checked(
+def _validated(
     logits: Tensor,
     targets: Tensor,
     frame_lengths: Lengths,
@@ -24,7 +24,9 @@ def _checked(
 
 
 def best_columns(scores: Tensor, gathered: bool, problem: Problem) -> tuple[Tensor, Tensor]:
-    """The column of `problem` that the best path takes at each frame, and whether it takes any."""
+    """For each frame, the index into `problem.columns` of the Viterbi path's symbol, and whether the frame is on a
+    path.
+    """
     _, flow = operators.lattice(scores.detach(), gathered, *problem, BEST_PATH)
     taken, positions = flow.max(2)
     return positions, taken > 0
@@ -44,7 +46,7 @@ def viterbi_alignment(
 
     Frames past a length, and all frames of a pair with no alignment, are -1.
     """
-    problem = _checked(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
+    problem = _validated(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
     positions, taken = best_columns(logits, False, problem)
     return problem.columns.gather(1, positions).masked_fill(~taken, -1)
 
@@ -64,7 +66,7 @@ def frame_posteriors(
     Column 0 is the blank and column u + 1 is `targets[:, u]`. A frame sums to 1; frames past a
     length, and all frames of a pair with no alignment, are 0.
     """
-    problem = _checked(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
+    problem = _validated(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
     return operators.lattice(logits.detach(), False, *problem, ALL_PATHS)[1]
 
 
@@ -79,6 +81,6 @@ def path_entropy(
     log_prior: Tensor | None = None,
 ) -> Tensor:
     """The entropy, in nats, of the paths that collapse to each target, (B,); 0 where none does."""
-    problem = _checked(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
+    problem = _validated(logits, targets, frame_lengths, target_lengths, blank, spacing, log_prior)
     summary, flow = operators.lattice(logits.detach(), False, *problem, ALL_PATHS)
     return summary[:, 1].to(flow.dtype)

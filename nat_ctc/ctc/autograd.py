@@ -1,4 +1,4 @@
-"""The losses as autograd functions. Each gives the reduced loss and the lattice's summary."""
+"""The losses as autograd functions. Each computes the reduced loss and the summary of `Backend.run_lattice`."""
 
 from typing import Any
 
@@ -15,8 +15,9 @@ from nat_ctc.jit.launch import Array, array
 
 
 def _objective(summary: Tensor, problem: Problem) -> Tensor:
-    weight = summary[:, 0]
-    return weight.add(summary[:, 1], alpha=problem.entropy_weight) if problem.entropy_weight else weight
+    """What training maximises, before normalisation: `log weight + entropy_weight * entropy`, (B,)."""
+    log_weight = summary[:, 0]
+    return log_weight.add(summary[:, 1], alpha=problem.entropy_weight) if problem.entropy_weight else log_weight
 
 
 def _reduce(losses: Tensor, problem: Problem, reduction: str, zero_infinity: bool, dtype: torch.dtype) -> Tensor:
@@ -27,22 +28,25 @@ def _reduce(losses: Tensor, problem: Problem, reduction: str, zero_infinity: boo
     return (losses if reduction == "none" else losses.sum()).to(operators.accumulator(dtype))
 
 
-def _scales(unaligned: Tensor, upstream: Tensor, problem: Problem, reduction: str) -> Tensor:
+def _sentence_weights(unaligned: Tensor, grad_output: Tensor, problem: Problem, reduction: str) -> Tensor:
     """The weight of each sentence's loss in the gradient, in float64."""
-    scales = torch.where(unaligned, 0.0, upstream.double())
+    scales = torch.where(unaligned, 0.0, grad_output.double())
     if reduction == "mean":
         return scales / (problem.target_lengths.clamp(min=1) * unaligned.shape[0])
     return scales
 
 
-def _scaled(gradient: Tensor, factor: Tensor) -> Tensor:
-    """In place. Only a CPU can look at the factor without waiting."""
+def _scale_in_place(gradient: Tensor, factor: Tensor) -> Tensor:
+    """Multiply `gradient` by `factor`.
+
+    A factor of 1 is skipped only on a CPU, since reading it on a GPU would synchronise.
+    """
     is_one = factor.is_cpu and not torch.compiler.is_compiling() and factor.item() == 1
     return gradient if is_one else gradient.mul_(factor)
 
 
 class SmallLoss(torch.autograd.Function):
-    """`reduced_loss`, whose one pass over the logits also writes their gradient. It fills `summary`."""
+    """The fast path for small CPU batches. The forward pass also computes the gradient, and fills `summary`."""
 
     @staticmethod
     def forward(
@@ -55,14 +59,14 @@ class SmallLoss(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
         gradient, ctx.gradient = ctx.gradient, None
-        if gradient is None:  # an earlier backward pass gave it away
+        if gradient is None:  # an earlier backward pass returned the stored gradient, so compute it again
             [logits] = ctx.saved_tensors
             problem, reduction, zero_infinity, normalise = ctx.options
             summary = np.empty((len(logits), 3))
             _, gradient = reduced_loss(array(logits), problem, reduction, zero_infinity, normalise, summary)
-        return _scaled(torch.from_numpy(gradient), upstream), None, None, None, None, None
+        return _scale_in_place(torch.from_numpy(gradient), grad_output), None, None, None, None, None
 
 
 class LogitLoss(torch.autograd.Function):
@@ -84,16 +88,19 @@ class LogitLoss(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad_output: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         logits, flow, unaligned = ctx.saved_tensors
         problem = ctx.problem
-        scales = _scales(unaligned, upstream, problem, ctx.reduction)
+        scales = _sentence_weights(unaligned, grad_output, problem, ctx.reduction)
         _, gradient = operators.softmax(logits, ctx.normalise, scales, problem.frame_lengths, problem.columns, flow)
         return gradient, None, None, None, None
 
 
 class ColumnLoss(torch.autograd.Function):
-    """The summed loss of the log probabilities of `problem.columns`, (B, T, U + 1). A pair with no path adds 0."""
+    """The summed loss, given only the log probabilities (B, T, U + 1) of `problem.columns`.
+
+    A pair with no path adds 0.
+    """
 
     @staticmethod
     def forward(ctx: Any, log_probs: Tensor, problem: Problem) -> tuple[Tensor, Tensor]:
@@ -104,15 +111,16 @@ class ColumnLoss(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor, None]:
-        return ctx.saved_tensors[0] * -upstream, None
+    def backward(ctx: Any, grad_output: Tensor, _: Tensor) -> tuple[Tensor, None]:
+        return ctx.saved_tensors[0] * -grad_output, None
 
 
 class ProjectedLoss(torch.autograd.Function):
     """The loss of `hidden @ weight.T + bias`, computed in `dtype`.
 
-    A reduced loss has its gradients, up to one factor, while each chunk of logits is at hand. An
-    unreduced one must project again once the sentences' weights are known.
+    For a reduced loss, the forward pass computes the gradients while each chunk of logits is in memory, and the
+    backward pass only scales them. With `reduction="none"`, the sentences' weights are unknown until the backward pass,
+    which must therefore compute the logits again.
     """
 
     @staticmethod
@@ -134,25 +142,29 @@ class ProjectedLoss(torch.autograd.Function):
             scores = hidden.bmm(rows) if bias is None else bias[columns][:, None].baddbmm(hidden, rows)
             summary, flow = operators.lattice(scores, True, *problem, ALL_PATHS)
             unaligned = summary[:, 0] == -torch.inf
-            # Taking the mean's 1/B out keeps float16 gradients from underflowing.
+            # Applying the mean's 1/B only in the backward pass keeps float16 gradients from underflowing.
             ctx.factor = max(hidden.shape[0], 1) if reduction == "mean" else 1
-            early = differentiable and reduction != "none"
-            scales = _scales(unaligned, summary.new_full((), ctx.factor), problem, reduction) if early else None
+            gradients_now = differentiable and reduction != "none"
+            scales = (
+                _sentence_weights(unaligned, summary.new_full((), ctx.factor), problem, reduction)
+                if gradients_now
+                else None
+            )
             norms, *gradients = operators.projection(hidden, weight, bias, scales, problem.frame_lengths, columns, flow)
         ctx.save_for_backward(hidden, weight, bias, flow, unaligned)
-        ctx.problem, ctx.reduction, ctx.gradients = problem, reduction, gradients if early else None
+        ctx.problem, ctx.reduction, ctx.gradients = problem, reduction, gradients if gradients_now else None
         ctx.mark_non_differentiable(summary)
         losses = norms.sum(1) - _objective(summary, problem)
         return _reduce(losses, problem, reduction, zero_infinity, dtype), summary
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        gradients, factor = ctx.gradients, upstream / ctx.factor
+    def backward(ctx: Any, grad_output: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        gradients, factor = ctx.gradients, grad_output / ctx.factor
         if gradients is None:
             hidden, weight, bias, flow, unaligned = ctx.saved_tensors
             problem = ctx.problem
-            scales = _scales(unaligned, upstream, problem, ctx.reduction)
+            scales = _sentence_weights(unaligned, grad_output, problem, ctx.reduction)
             factor = torch.nn.functional.pad(scales.abs(), (0, 1), value=1e-30).max()
             with torch.autocast(hidden.device.type, enabled=False):
                 _, *gradients = operators.projection(
@@ -160,7 +172,14 @@ class ProjectedLoss(torch.autograd.Function):
                 )
         if torch.compiler.is_compiling():
             gradients = [gradient.clone() for gradient in gradients]
-        else:  # give the tensors away, uncopied; a second backward pass projects again
+        else:  # return the tensors without copying them; a second backward pass computes them again
             ctx.gradients = None
         wanted = zip(gradients, ctx.needs_input_grad[:3], strict=True)
-        return *[_scaled(gradient, factor) if need else None for gradient, need in wanted], None, None, None, None, None
+        return (
+            *[_scale_in_place(gradient, factor) if need else None for gradient, need in wanted],
+            None,
+            None,
+            None,
+            None,
+            None,
+        )

@@ -8,10 +8,12 @@ from torch import Tensor
 
 
 class Backend(Protocol):
-    """All tensors are on one device; integer ones are int64 and all but `scores` are contiguous.
+    """The kernels of one device. All tensors are on it, integer ones are int64, and all but `scores` are contiguous.
 
-    `columns` (B, U + 1) holds the blank, then the labels, then the blank again as padding.
-    `flow` (B, T, U + 1) is float32, or float64 for float64 scores.
+    `columns` (B, U + 1) lists the symbols that each lattice reads: the blank, then the labels, padded with the blank.
+
+    `flow` (B, T, U + 1) is the gradient of the lattice's result with respect to the scores of those columns. Without an
+    entropy term, it equals the frame posteriors. It is float32, or float64 for float64 scores.
     """
 
     def run_lattice(
@@ -29,16 +31,16 @@ class Backend(Protocol):
         summary: Tensor,
         flow: Tensor,
     ) -> None:
-        """Sum over the paths through unnormalised `scores`, (B, T, V) or `gathered` (B, T, U + 1).
+        """The forward-backward algorithm on unnormalised `scores`: (B, T, V), or (B, T, U + 1) by column if `gathered`.
 
-        `limits` (B,) is each sentence's longest segment, or 0 for any; it is at most
-        `spacing * T / U`, which bounds memory without reading it. Where two sets of paths
-        meet, one that trails by `reach` nats is dropped: 0 leaves the best path alone.
+        `limits` (B,) is each sentence's maximum segment length for EsCTC, or 0 for no limit. It is at most `spacing * T
+        / U`, so memory can be sized without reading it from the device. `reach` is a pruning threshold: where two sets
+        of paths merge, one that is `reach` nats or more below the other is dropped. A reach of 0 gives the Viterbi
+        path.
 
-        Fills `summary` (B, 3), float64, with the log of the total weight, the path entropy and the
-        expected number of blank frames; and `flow` with the gradient of
-        `log weight + entropy_weight * entropy` by the gathered scores. A sentence with no path
-        gets a log weight of -inf, and zeros.
+        Fills `summary` (B, 3), float64, with the log of the total weight, the path entropy and the expected number of
+        blank frames. Fills `flow` with the gradient of `log weight + entropy_weight * entropy`. A sentence with no path
+        gets a log weight of -inf, and zeros everywhere else.
         """
 
     def run_softmax(
@@ -54,9 +56,10 @@ class Backend(Protocol):
     ) -> None:
         """Fill `norms` (N,), float64, with the log normaliser of each row of `logits` (N, V).
 
-        Row n is frame `b * T + t = frames[n]`, or n. With `out`, which may be `logits`, also write
-        `scales[b] * (softmax - flow)`, the flow scattered to its columns. Padding gets zeros.
-        Without `norms` the rows are log probabilities, and `exp(logits)` takes the place of the softmax.
+        Row n is frame t of sentence b, where `b * T + t` is `frames[n]`, or n if `frames` is None. If `out` is given,
+        it gets the gradient `scales[b] * (softmax - flow)`, with `flow` scattered to the symbols in `columns`. `out`
+        may be `logits` itself. Padded frames get zeros. If `norms` is None, the rows are log probabilities, and
+        `exp(logits)` replaces the softmax.
         """
 
 

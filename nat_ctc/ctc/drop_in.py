@@ -12,7 +12,7 @@ def _flat(lengths: Lengths | int) -> Tensor:
     return (lengths if isinstance(lengths, Tensor) else torch.tensor(lengths)).reshape(-1)
 
 
-def _unpacked(targets: Tensor, lengths: Tensor) -> Tensor:
+def _to_padded(targets: Tensor, lengths: Tensor) -> Tensor:
     """Concatenated `targets` as padded rows, (B, U)."""
     sizes = lengths.tolist()
     if sum(sizes) != len(targets) or min(sizes, default=0) < 0:
@@ -22,8 +22,8 @@ def _unpacked(targets: Tensor, lengths: Tensor) -> Tensor:
     return targets.new_zeros(live.shape).masked_scatter_(live, targets)
 
 
-def _trimmed(targets: Tensor, lengths: Tensor) -> Tensor:
-    """Drop the columns that are padding in every row, if the lengths can be read without waiting."""
+def _trim_padding(targets: Tensor, lengths: Tensor) -> Tensor:
+    """Drop the columns that are padding in every row, if the lengths can be read without a GPU synchronisation."""
     if targets.dim() != 2 or not lengths.is_cpu or torch.compiler.is_compiling():
         return targets
     return targets[:, : int(max([0, *lengths.tolist()]))]
@@ -32,9 +32,9 @@ def _trimmed(targets: Tensor, lengths: Tensor) -> Tensor:
 class CTCLoss(torch.nn.CTCLoss):
     """`torch.nn.CTCLoss` on our kernels, with the keyword options of `ctc_loss`.
 
-    Like torch's, it takes `log_probs` as they are, without normalising them. Its gradient by them is
-    torch's too: `exp(log_probs) - posteriors`, whose first term `log_softmax` cancels. A pair with no
-    alignment has a zero gradient, where torch's is NaN.
+    Like torch's loss, it does not normalise `log_probs`, and its gradient with respect to them is `exp(log_probs) -
+    posteriors`. The backward pass of `log_softmax` cancels the first term. A pair with no alignment has a zero
+    gradient, where torch's is NaN.
     """
 
     log_prior: Tensor | None
@@ -62,12 +62,12 @@ class CTCLoss(torch.nn.CTCLoss):
         check_reduction(self.reduction)
         scores = log_probs.transpose(0, 1) if is_batched else log_probs[None]
         input_lengths, target_lengths = _flat(input_lengths), _flat(target_lengths)
-        if targets.is_floating_point():  # which torch accepts
+        if targets.is_floating_point():  # torch accepts float targets
             targets = targets.long()
         if targets.dim() == 1:
-            targets = _unpacked(targets, target_lengths) if is_batched else targets[None]
+            targets = _to_padded(targets, target_lengths) if is_batched else targets[None]
         problem = pose(
-            scores.shape, scores.device, _trimmed(targets, target_lengths), input_lengths, target_lengths,
+            scores.shape, scores.device, _trim_padding(targets, target_lengths), input_lengths, target_lengths,
             self.blank, self.entropy_weight, self.spacing, self.log_prior, "input_lengths",
         )  # fmt: skip
         loss = logit_outcome(scores, problem, self.reduction, self.zero_infinity, normalise=False).loss
@@ -91,7 +91,7 @@ def forced_align(
     input_lengths = [frames] * batch if input_lengths is None else input_lengths
     target_lengths = _flat([targets.shape[-1]] * batch if target_lengths is None else target_lengths)
     problem = pose(
-        log_probs.shape, log_probs.device, _trimmed(targets, target_lengths), input_lengths, target_lengths,
+        log_probs.shape, log_probs.device, _trim_padding(targets, target_lengths), input_lengths, target_lengths,
         blank, 0.0, None, None, "input_lengths",
     )  # fmt: skip
     positions, taken = best_columns(log_probs, False, problem)

@@ -11,11 +11,11 @@ from nat_ctc.ctc.autograd import ColumnLoss, LogitLoss, ProjectedLoss, SmallLoss
 from nat_ctc.ctc.problem import Lengths, Problem, check_floats, check_reduction, pose
 
 Reduction = Literal["sum", "mean", "none"]
-_SMALL = 1 << 21  # logits
+_MAX_SMALL_LOGITS = 1 << 21
 
 
 class Outcome(NamedTuple):
-    """A loss, and what the lattice found on the way to it."""
+    """A loss, and the lattice's statistics for each pair: the `summary` of `Backend.run_lattice`."""
 
     loss: Tensor
     summary: Tensor
@@ -37,14 +37,14 @@ class Outcome(NamedTuple):
 
 
 def _is_small(tensor: Tensor, logits: int) -> bool:
-    """Whether the time is in the calls, and not in the arithmetic."""
-    return tensor.is_cpu and not torch.compiler.is_compiling() and logits <= _SMALL
+    """Whether the batch is so small that call overhead takes longer than the arithmetic."""
+    return tensor.is_cpu and not torch.compiler.is_compiling() and logits <= _MAX_SMALL_LOGITS
 
 
 def logit_outcome(
     logits: Tensor, problem: Problem, reduction: str, zero_infinity: bool, *, normalise: bool = True
 ) -> Outcome:
-    """`ctc_loss` of a checked problem, with the lattice's findings. Without `normalise`, of log probabilities."""
+    """`ctc_loss` of a validated problem, with its statistics. Without `normalise`, `logits` are log probabilities."""
     options = problem, reduction, zero_infinity, normalise
     is_plain = reduction != "none" and problem.spacing is None and logits.dtype in (torch.float32, torch.float64)
     wants_gradient = logits.requires_grad and torch.is_grad_enabled()
@@ -55,14 +55,14 @@ def logit_outcome(
 
 
 def column_outcome(log_probs: Tensor, problem: Problem) -> Outcome:
-    """The summed loss of a checked problem, from the log probabilities of its columns alone."""
+    """The summed loss of a validated problem, given only the log probabilities (B, T, U + 1) of its columns."""
     return Outcome(*ColumnLoss.apply(log_probs, problem))
 
 
 def projected_outcome(
     hidden: Tensor, weight: Tensor, bias: Tensor | None, problem: Problem, reduction: Reduction, zero_infinity: bool
 ) -> Outcome:
-    """`linear_ctc_loss` of a checked problem, with the lattice's findings."""
+    """`linear_ctc_loss` of a validated problem, with its statistics."""
     inputs = [hidden, weight] if bias is None else [hidden, weight, bias]
     dtype, device = hidden.dtype, hidden.device.type
     if torch.is_autocast_enabled(device) and dtype != torch.float64:
@@ -73,7 +73,8 @@ def projected_outcome(
     batch, frames, _ = hidden.shape
     if _is_small(hidden, batch * frames * weight.shape[0]) and problem.frame_lengths.tolist() == [frames] * batch:
         return logit_outcome(F.linear(hidden, weight, bias), problem, reduction, zero_infinity)
-    if weight.shape[0] <= problem.columns.shape[1]:  # all the logits are smaller than the lattice
+    # V <= U + 1, so the full logits are no larger than the lattice's scores.
+    if weight.shape[0] <= problem.columns.shape[1]:
         padding = torch.arange(frames, device=hidden.device) >= problem.frame_lengths[:, None]
         logits = F.linear(hidden.masked_fill(padding[..., None], 0), weight, bias)
         return logit_outcome(logits, problem, reduction, zero_infinity)

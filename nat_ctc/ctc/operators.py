@@ -15,7 +15,7 @@ from nat_ctc.ctc.traceable import traceable
 from nat_ctc.jit.launch import empty
 
 _CHUNK_ELEMENTS = {"cpu": 1 << 22, "cuda": 1 << 25}
-_FEWEST_CHUNK_ROWS = 1024  # with fewer, streaming the weight's gradient outweighs the products
+_FEWEST_CHUNK_ROWS = 1024  # with fewer rows, reading and writing the weight's gradient takes longer than the products
 
 
 def accumulator(dtype: torch.dtype) -> torch.dtype:
@@ -23,17 +23,17 @@ def accumulator(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
-def _large(model: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """An empty tensor on the device of `model`, and in huge pages on a CPU."""
-    real = type(model) is not FakeTensor and model.is_cpu and dtype != torch.float16
-    return empty(shape, dtype) if real else model.new_empty(shape, dtype=dtype)
+def _empty_large(reference: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """An uninitialised tensor on the device of `reference`. On a CPU, it is allocated in huge pages."""
+    use_huge_pages = type(reference) is not FakeTensor and reference.is_cpu and dtype != torch.float16
+    return empty(shape, dtype) if use_huge_pages else reference.new_empty(shape, dtype=dtype)
 
 
 def _lattice_outputs(scores: Tensor, _: bool, columns: Tensor, *__: Any) -> tuple[Tensor, Tensor]:
     batch, frames, _symbols = scores.shape
     return (
         scores.new_empty(batch, 3, dtype=torch.float64),
-        _large(scores, (batch, frames, columns.shape[1]), accumulator(scores.dtype)),
+        _empty_large(scores, (batch, frames, columns.shape[1]), accumulator(scores.dtype)),
     )
 
 
@@ -53,9 +53,9 @@ def lattice(
     summary, flow = _lattice_outputs(scores, gathered, columns)
     limits = None
     if spacing is not None:
-        longest = (spacing * frame_lengths.double() / target_lengths).floor()
-        limits = torch.where(longest < frame_lengths, longest, 0).long()
-        frame_lengths = frame_lengths.masked_fill(longest == 0, 0)  # no segment fits, so no path
+        max_segment = (spacing * frame_lengths.double() / target_lengths).floor()
+        limits = torch.where(max_segment < frame_lengths, max_segment, 0).long()
+        frame_lengths = frame_lengths.masked_fill(max_segment == 0, 0)  # no segment fits, so no path
     backend(scores.device).run_lattice(
         scores, gathered, columns, frame_lengths, target_lengths, limits, spacing or 0.0,
         log_prior, entropy_weight, reach, summary, flow,
@@ -68,20 +68,23 @@ def _is_time_major(logits: Tensor) -> bool:
 
 
 def _softmax_outputs(logits: Tensor, normalise: bool, scales: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
-    """Both have their frames in the order in which those of `logits` lie in memory."""
+    """Allocate the normalisers and the gradient in the layout of `logits`: batch-major or time-major."""
     outer = int(_is_time_major(logits))
     shape = logits.transpose(0, outer).shape
     norms = logits.new_zeros(shape[:2], dtype=torch.float64).transpose(0, outer)
-    return norms, logits.new_empty(0) if scales is None else _large(logits, shape, logits.dtype).transpose(0, outer)
+    return norms, logits.new_empty(0) if scales is None else _empty_large(logits, shape, logits.dtype).transpose(
+        0, outer
+    )
 
 
 @traceable(_softmax_outputs)
 def softmax(
     logits: Tensor, normalise: bool, scales: Tensor | None, frame_lengths: Tensor, columns: Tensor, flow: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The log normaliser of each frame of `logits`, (B, T); 0 in padding, and everywhere without `normalise`.
+    """The log normaliser of each frame of `logits`, (B, T). It is 0 in padding, and everywhere without `normalise`.
 
-    With float64 `scales` (B,), also the gradient of the losses, weighted by those; else an empty tensor.
+    The second result is the gradient of the losses, weighted by the float64 `scales` (B,). Without `scales` it is an
+    empty tensor.
     """
     norms, gradient = _softmax_outputs(logits, normalise, scales)
     outer, frames = int(_is_time_major(logits)), None
@@ -97,7 +100,7 @@ def softmax(
     return norms, gradient
 
 
-def _wide_product(left: Tensor, right: Tensor) -> Tensor:
+def _mm_float32_range(left: Tensor, right: Tensor) -> Tensor:
     """The product of two half-precision matrices, with float32's range: a sum over frames can overflow float16."""
     if left.is_cuda:
         return torch.mm(left, right, out_dtype=torch.float32)
@@ -111,7 +114,7 @@ def _projection_outputs(
     return (
         hidden.new_zeros(hidden.shape[:2], dtype=torch.float64),
         hidden.new_zeros(hidden.shape if wanted else 0, dtype=dtype),
-        _large(hidden, weight.shape if wanted else (0,), dtype),
+        _empty_large(hidden, weight.shape if wanted else (0,), dtype),
         hidden.new_zeros(weight.shape[0] if wanted and bias is not None else 0, dtype=dtype),
     )
 
@@ -126,23 +129,24 @@ def projection(
     columns: Tensor,
     flow: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The normalisers of the projected frames, a chunk at a time.
+    """The log normalisers (B, T) of `hidden @ weight.T + bias`, computed a chunk of frames at a time.
 
-    With `scales`, also the gradients by `hidden`, `weight` and `bias`; else three empty tensors.
+    The other results are the gradients with respect to `hidden`, `weight` and `bias`. Without `scales` they are empty
+    tensors.
     """
-    norms, by_hidden, by_weight, by_bias = _projection_outputs(hidden, weight, bias, scales)
+    norms, grad_hidden, grad_weight, grad_bias = _projection_outputs(hidden, weight, bias, scales)
     live = torch.arange(hidden.shape[1], device=hidden.device) < frame_lengths[:, None]
     if hidden.is_cpu:
         frames = live.flatten().nonzero().flatten()
-    else:  # counting the live frames would make the host wait
+    else:  # selecting the unpadded frames would synchronise with the GPU
         frames = torch.arange(live.numel(), device=hidden.device)
         hidden = hidden.masked_fill(~live[..., None], 0)
     symbols, rows = weight.shape[0], hidden.flatten(0, 1)
-    most = max(_CHUNK_ELEMENTS[hidden.device.type] // symbols, _FEWEST_CHUNK_ROWS)
-    chunks = frames.chunk(-(-len(frames) // most)) if len(frames) else []
-    buffer = _large(hidden, (len(chunks[0]) if chunks else 0, symbols), hidden.dtype)
-    if not chunks or by_weight.dtype != hidden.dtype:
-        by_weight.zero_()
+    max_rows = max(_CHUNK_ELEMENTS[hidden.device.type] // symbols, _FEWEST_CHUNK_ROWS)
+    chunks = frames.chunk(-(-len(frames) // max_rows)) if len(frames) else []
+    buffer = _empty_large(hidden, (len(chunks[0]) if chunks else 0, symbols), hidden.dtype)
+    if not chunks or grad_weight.dtype != hidden.dtype:
+        grad_weight.zero_()
     for chunk in chunks:
         states, logits, chunk_norms = rows[chunk], buffer[: len(chunk)], norms.new_empty(len(chunk))
         if bias is None:
@@ -154,11 +158,11 @@ def projection(
         norms.view(-1)[chunk] = chunk_norms
         if gradient is None:
             continue
-        by_hidden.flatten(0, 1)[chunk] = torch.mm(gradient, weight).to(by_hidden.dtype)
-        if by_weight.dtype == gradient.dtype:
-            by_weight.addmm_(gradient.T, states, beta=int(chunk is not chunks[0]))
+        grad_hidden.flatten(0, 1)[chunk] = torch.mm(gradient, weight).to(grad_hidden.dtype)
+        if grad_weight.dtype == gradient.dtype:
+            grad_weight.addmm_(gradient.T, states, beta=int(chunk is not chunks[0]))
         else:
-            by_weight += _wide_product(gradient.T, states)
+            grad_weight += _mm_float32_range(gradient.T, states)
         if bias is not None:
-            by_bias += gradient.sum(0, dtype=by_bias.dtype)
-    return norms, by_hidden, by_weight, by_bias
+            grad_bias += gradient.sum(0, dtype=grad_bias.dtype)
+    return norms, grad_hidden, grad_weight, grad_bias

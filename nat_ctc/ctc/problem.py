@@ -1,4 +1,4 @@
-"""Check a call's arguments once, and put them in the form that the kernels trust."""
+"""Validate a call's arguments once, and convert them to the form that the kernels use without further checks."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 class Problem(NamedTuple):
-    """Everything about a lattice but its scores. `Backend` describes the fields."""
+    """All inputs of a lattice except its scores. `Backend` describes the fields."""
 
     columns: Tensor
     frame_lengths: Tensor
@@ -52,8 +52,8 @@ def _integers(name: str, values: Lengths, shape: str, batch: int) -> Tensor:
     return tensor.long()
 
 
-def _refuse(name: str, values: Tensor, bad: Tensor, rule: str) -> None:
-    """Raise for the first `bad` entry. On a GPU the device asserts, so the host never waits."""
+def _check_entries(name: str, values: Tensor, bad: Tensor, rule: str) -> None:
+    """Raise for the first `bad` entry. On a GPU this is a device-side assertion, which needs no synchronisation."""
     if not bad.is_cpu:
         torch._assert_async(~bad.any(), f"{name} {rule}")
     elif bad.any():
@@ -65,7 +65,7 @@ def _refuse(name: str, values: Tensor, bad: Tensor, rule: str) -> None:
 def _fill_columns(
     targets: Array, frame_lengths: Array, target_lengths: Array, frames: int, symbols: int, blank: int, columns: Array
 ) -> bool:
-    """`checked_columns` in one call on a CPU, or False if there is anything for it to refuse."""
+    """The CPU fast path of `checked_columns`. Returns False for invalid input, which the slow path then reports."""
     columns[:] = blank
     for b in range(len(targets)):
         if not (0 <= frame_lengths[b] <= frames and 0 <= target_lengths[b] <= targets.shape[1]):
@@ -87,21 +87,24 @@ def checked_columns(
     blank: int,
     frames_name: str,
 ) -> Tensor:
-    """The blank and each label, (B, U + 1), after checking all lengths and labels."""
-    batch, most = targets.shape
+    """Check all lengths and labels, and return the columns (B, U + 1): the blank, then the labels, padded with blanks."""
+    batch, max_labels = targets.shape
     if targets.is_cpu and frame_lengths.is_cpu and target_lengths.is_cpu:
-        columns, arrays = np.empty((batch, most + 1), np.int64), map(array, (targets, frame_lengths, target_lengths))
+        columns, arrays = (
+            np.empty((batch, max_labels + 1), np.int64),
+            map(array, (targets, frame_lengths, target_lengths)),
+        )
         if _fill_columns(*arrays, frames, symbols, blank, columns):
             return torch.from_numpy(columns)
     for name, lengths, letter, limit in (
         (frames_name, frame_lengths, "T", frames),
-        ("target_lengths", target_lengths, "U", most),
+        ("target_lengths", target_lengths, "U", max_labels),
     ):
-        _refuse(name, lengths, (lengths < 0) | (lengths > limit), f"must be from 0 to {letter}={limit}")
+        _check_entries(name, lengths, (lengths < 0) | (lengths > limit), f"must be from 0 to {letter}={limit}")
     lengths = target_lengths.to(targets.device, non_blocking=not targets.is_cpu)
-    live = torch.arange(most, device=targets.device) < lengths[:, None]
+    live = torch.arange(max_labels, device=targets.device) < lengths[:, None]
     bad = live & ((targets < 0) | (targets >= symbols) | (targets == blank))
-    _refuse("targets", targets, bad, f"must be from 0 to {symbols - 1} and not the blank, {blank}")
+    _check_entries("targets", targets, bad, f"must be from 0 to {symbols - 1} and not the blank, {blank}")
     return F.pad(targets.masked_fill(~live, blank), (1, 0), value=blank).contiguous()
 
 
@@ -121,7 +124,8 @@ def pose(
 
     `frames_name` is what errors call `frame_lengths`.
     """
-    (batch, frames, symbols), waitless = shape, device.type != "cpu"
+    batch, frames, symbols = shape
+    non_blocking = device.type != "cpu"
     if not 0 <= blank < symbols:
         raise ValueError(f"blank must be from 0 to V-1={symbols - 1}, not {blank}.")
     if not -math.inf < entropy_weight < math.inf:
@@ -131,15 +135,15 @@ def pose(
     if log_prior is not None:
         if log_prior.shape != (symbols,):
             raise ValueError(f"log_prior must have shape (V,) with V={symbols}, not {tuple(log_prior.shape)}.")
-        log_prior = log_prior.detach().to(device, non_blocking=waitless).contiguous()
+        log_prior = log_prior.detach().to(device, non_blocking=non_blocking).contiguous()
     targets = _integers("targets", targets, "BU", batch)
     frame_lengths = _integers(frames_name, frame_lengths, "B", batch)
     target_lengths = _integers("target_lengths", target_lengths, "B", batch)
     columns = checked_columns(targets, frame_lengths, target_lengths, frames, symbols, blank, frames_name)
     return Problem(
-        columns.to(device, non_blocking=waitless),
-        frame_lengths.to(device, non_blocking=waitless).contiguous(),
-        target_lengths.to(device, non_blocking=waitless).contiguous(),
+        columns.to(device, non_blocking=non_blocking),
+        frame_lengths.to(device, non_blocking=non_blocking).contiguous(),
+        target_lengths.to(device, non_blocking=non_blocking).contiguous(),
         None if spacing is None else float(spacing),
         log_prior,
         float(entropy_weight),

@@ -1,8 +1,13 @@
 """The lattice recursion for one sentence on a CPU, SIMD across target positions. It needs no torch.
 
-docs/loss.md derives it. Position u has a blank state and, after it, the state of label u. Row a
-of a state holds the paths whose current segment is at most a frames old, so row 0 is always
-impossible; without a limit on segments, the single row 1 continues from itself.
+docs/loss.md derives it. Target position u has a blank state, followed by the state of label u.
+
+Memory layout: a state array is (2, rows * row), where `row` is the padded number of positions. Its first plane holds
+log weights and its second entropies; in the backward pass they hold posteriors and gradients. For EsCTC, row a holds
+the paths whose current segment is at most a frames old, so row 0 is always empty. Without a limit on segments there is
+only row 1, which continues from itself.
+
+The forward pass saves each merge's share and entropy slope on a `tape`, which the backward pass reads in reverse.
 """
 
 from typing import Any
@@ -14,34 +19,34 @@ from nat_ctc.jit.lanes import LANES, count, lane, like, load, read, store, where
 from nat_ctc.jit.scratch import SLACK, aligned, take
 
 Array = np.ndarray
-ALL_PATHS = 60.0  # a reach past which a set of paths is below float64's precision
-BEST_PATH = 0.0
-_TAPE = 4 * LANES  # two merges, each a share and a slope
+ALL_PATHS = 60.0  # a pruning threshold (`reach`) in nats, past which a set of paths is below float64's precision
+BEST_PATH = 0.0  # the threshold that keeps only the Viterbi path
+_TAPE_STEP = 4 * LANES  # values saved for one vector of positions: two merges, each with a share and a slope
 
 
 @inlined
 def _merge(first: Any, second: Any, reach: float, tape: Any, at: int) -> Any:
-    """Join two sets of paths, each a log weight and an entropy, and tape what `_split` needs.
+    """Merge two sets of paths, each given as (log weight, entropy), and save on the tape what `_split` needs.
 
-    A set that trails by `reach` or more counts as nothing, so a reach of 0 keeps the best path.
+    A set that is `reach` nats or more below the other is dropped, so a reach of 0 keeps only the best path.
     """
     (a, entropy_a), (b, entropy_b) = first, second
-    lead = like(where(a == b, 0.0, a - b), tape)
-    gap = maximum(lead, 0.0 - lead)
+    difference = like(where(a == b, 0.0, a - b), tape)
+    gap = maximum(difference, 0.0 - difference)
     near = gap < reach
-    lead, gap = where(near, lead, 0.0), where(near, gap, 0.0)
+    difference, gap = where(near, difference, 0.0), where(near, gap, 0.0)
     ratio = where(near, exp(0.0 - gap), 0.0)
-    lesser, gain = ratio / (ratio + 1.0), log1p(ratio)
-    share = where(a >= b, 1.0 - lesser, lesser)
-    surplus = entropy_a - entropy_b
+    smaller_share, log_gain = ratio / (ratio + 1.0), log1p(ratio)
+    share = where(a >= b, 1.0 - smaller_share, smaller_share)
+    entropy_difference = entropy_a - entropy_b
     store(tape, at, share)
-    store(tape, at + LANES, lesser * (1.0 - lesser) * (like(surplus, tape) - lead))
-    return maximum(a, b) + gain, entropy_b + share * surplus + (gain + gap * lesser)
+    store(tape, at + LANES, smaller_share * (1.0 - smaller_share) * (like(entropy_difference, tape) - difference))
+    return maximum(a, b) + log_gain, entropy_b + share * entropy_difference + (log_gain + gap * smaller_share)
 
 
 @inlined
 def _split(flow: Any, entropy_weight: float, tape: Any, at: int) -> Any:
-    """Undo a merge: divide a posterior and a gradient between the two sets that it joined."""
+    """The backward pass of `_merge`: divide a (posterior, gradient) pair between the two sets that were merged."""
     posterior, gradient = flow
     share, slope = load(tape, at), load(tape, at + LANES)
     first = posterior * share, gradient * share + posterior * slope * entropy_weight
@@ -49,123 +54,138 @@ def _split(flow: Any, entropy_weight: float, tape: Any, at: int) -> Any:
 
 
 @inlined
-def _get(state: Any, at: int) -> Any:
+def _load_pair(state: Any, at: int) -> Any:
     return load(state, at), load(state, at + state.shape[1])
 
 
 @inlined
-def _put(state: Any, at: int, pair: Any) -> None:
+def _store_pair(state: Any, at: int, pair: Any) -> None:
     store(state, at, pair[0])
     store(state, at + state.shape[1], pair[1])
 
 
 @inlined
-def _plus(first: Any, second: Any) -> Any:
+def _add_pairs(first: Any, second: Any) -> Any:
     return first[0] + second[0], first[1] + second[1]
 
 
 @inlined
-def _choose(mask: Any, first: Any, second: Any) -> Any:
+def _where_pairs(mask: Any, first: Any, second: Any) -> Any:
     return where(mask, first[0], second[0]), where(mask, first[1], second[1])
 
 
 @inlined
-def _significant(flow: Any) -> Any:
-    """Zero the flow that would otherwise decay into slow subnormal numbers."""
-    return _choose(flow[0] < 1e-30, (0.0, 0.0), flow)
+def _flush_to_zero(flow: Any) -> Any:
+    """Zero tiny posteriors and their gradients, which would otherwise decay into slow subnormal numbers."""
+    return _where_pairs(flow[0] < 1e-30, (0.0, 0.0), flow)
 
 
 @inlined
 def _forward(
     scores: Array,
     frames: int,
-    time_step: int,
+    time_stride: int,
     index: Array,
     prior: Array,
     repeats: Array,
     ages: int,
-    step: int,
+    age_step: int,
     reach: float,
     tape: Array,
     scratch: Array,
 ) -> tuple[float, float]:
-    """The log weight and entropy of all paths. Column u's score in frame t is at `t * time_step + index[u]`."""
+    """The log weight and entropy of all paths.
+
+    Column u's score in frame t is `scores.flat[t * time_stride + index[u]]`. `repeats[u]` is 1 where label u equals the
+    label before it. Row `age` continues from row `age - age_step`.
+    """
     labels, width = len(index) - 1, len(repeats)
     row = width + LANES
-    blanks, scratch = take(scratch, (2, (ages + 1) * row))
-    done, scratch = take(scratch, (2, (ages + 1) * row))
-    blanks[0], done[0] = -np.inf, -np.inf
+    blank_states, scratch = take(scratch, (2, (ages + 1) * row))
+    label_states, scratch = take(scratch, (2, (ages + 1) * row))
+    blank_states[0], label_states[0] = -np.inf, -np.inf
     top = ages * row
-    done[0, top] = 0.0  # done[u + 1] is the state of label u; done[0] is the start
-    emitted = scratch[:row]
-    emitted[:] = -np.inf
+    label_states[0, top] = 0.0  # index 0 is the start state, and index u + 1 the state of label u
+    emissions = scratch[:row]
+    emissions[:] = -np.inf
     at = 0
     for t in range(frames):
         for u in range(labels + 1):
-            emitted[u] = read(scores, t * time_step + index[u]) - prior[u]
-        # Downwards, so that each state is read before it is overwritten.
+            emissions[u] = read(scores, t * time_stride + index[u]) - prior[u]
+        # Positions and ages go from high to low, so that each state is read before it is overwritten.
         for u in range(width - LANES, -1, -LANES):
-            entering, repeated = _get(done, top + u), load(repeats, u) > 0.0
+            entering, repeated = _load_pair(label_states, top + u), load(repeats, u) > 0.0
             for age in range(ages, 0, -1):
-                before = (age - step) * row + u
-                blank = _get(blanks, before)
+                previous = (age - age_step) * row + u
+                blank = _load_pair(blank_states, previous)
                 either = _merge(blank, entering, reach, tape, at)
-                ready = _choose(repeated, blank, either)
-                label = _merge(_get(done, before + 1), ready, reach, tape, at + 2 * LANES)
-                _put(blanks, age * row + u, (either[0] + emitted[0], either[1]))
-                _put(done, age * row + u + 1, (label[0] + load(emitted, u + 1), label[1]))
-                at += _TAPE
-        done[0, top] = -np.inf
+                entering_label = _where_pairs(repeated, blank, either)
+                label = _merge(_load_pair(label_states, previous + 1), entering_label, reach, tape, at + 2 * LANES)
+                _store_pair(blank_states, age * row + u, (either[0] + emissions[0], either[1]))
+                _store_pair(label_states, age * row + u + 1, (label[0] + load(emissions, u + 1), label[1]))
+                at += _TAPE_STEP
+        label_states[0, top] = -np.inf
     # The label comes first, so that a tied best path ends on it, as in torchaudio.
-    weight, entropy = _merge(_get(done, top + labels), _get(blanks, top + labels), reach, tape, at)
+    weight, entropy = _merge(
+        _load_pair(label_states, top + labels), _load_pair(blank_states, top + labels), reach, tape, at
+    )
     return lane(weight, 0), lane(entropy, 0)
 
 
 @inlined
 def _backward(
-    flow: Array, labels: int, repeats: Array, ages: int, step: int, entropy_weight: float, tape: Array, scratch: Array
+    flow: Array,
+    labels: int,
+    repeats: Array,
+    ages: int,
+    age_step: int,
+    entropy_weight: float,
+    tape: Array,
+    scratch: Array,
 ) -> float:
-    """Fill one sentence's (T, U + 1) flow; return the expected number of blank frames."""
+    """Fill one sentence's `flow` (T, U + 1) from the tape. Returns the expected number of blank frames."""
     width = len(repeats)
     row = width + LANES
-    blanks, scratch = take(scratch, (2, (ages + 1) * row))
-    states, scratch = take(scratch, (2, (ages + 1) * row))
+    blank_states, scratch = take(scratch, (2, (ages + 1) * row))
+    label_states, scratch = take(scratch, (2, (ages + 1) * row))
     entered, scratch = take(scratch, (2, row))
-    emitted = scratch[:row]
+    label_gradients = scratch[:row]
     top, at = ages * row, len(flow) * ages * width * 4
-    zero = like(0.0, emitted)
-    nothing, end = (zero, zero), where(count() == 0, 1.0, zero)
-    by_label, by_blank = _split((end, end), entropy_weight, tape, at)
-    _put(blanks, top + labels, by_blank)
-    _put(entered, labels, by_label)
+    zero = like(0.0, label_gradients)
+    zeros, end = (zero, zero), where(count() == 0, 1.0, zero)
+    final_label, final_blank = _split((end, end), entropy_weight, tape, at)
+    _store_pair(blank_states, top + labels, final_blank)
+    _store_pair(entered, labels, final_label)
     blank_frames = 0.0
     for t in range(len(flow) - 1, -1, -1):
-        all_blanks = nothing
+        all_blanks = zeros
         for u in range(0, width, LANES):
             repeated = load(repeats, u) > 0.0
-            leaving, entering, all_ages = _get(entered, u + 1), nothing, zero
+            leaving, entering, all_ages = _load_pair(entered, u + 1), zeros, zero
             for age in range(1, ages + 1):
-                at -= _TAPE
-                here, before = age * row + u, (age - step) * row + u
-                blank, label = _get(blanks, here), _get(states, here)
+                at -= _TAPE_STEP
+                here, previous = age * row + u, (age - age_step) * row + u
+                blank, label = _load_pair(blank_states, here), _load_pair(label_states, here)
                 if age == ages:
-                    label = _plus(label, leaving)
-                    _put(blanks, here, nothing)
-                    _put(states, here, nothing)
-                blank, label = _significant(blank), _significant(label)
-                all_blanks, all_ages = _plus(all_blanks, blank), all_ages + label[1]
-                stayed, ready = _split(label, entropy_weight, tape, at + 2 * LANES)
-                either = _plus(blank, _choose(repeated, nothing, ready))
-                waited, new = _split(either, entropy_weight, tape, at)
-                _put(blanks, before, _plus(waited, _choose(repeated, ready, nothing)))
-                _put(states, before, stayed)
-                entering = _plus(entering, new)
-            _put(entered, u, entering)
-            store(emitted, u, all_ages)
+                    label = _add_pairs(label, leaving)
+                    _store_pair(blank_states, here, zeros)
+                    _store_pair(label_states, here, zeros)
+                blank, label = _flush_to_zero(blank), _flush_to_zero(label)
+                all_blanks, all_ages = _add_pairs(all_blanks, blank), all_ages + label[1]
+                from_same_label, entering_label = _split(label, entropy_weight, tape, at + 2 * LANES)
+                either = _add_pairs(blank, _where_pairs(repeated, zeros, entering_label))
+                from_blank, from_previous_label = _split(either, entropy_weight, tape, at)
+                _store_pair(
+                    blank_states, previous, _add_pairs(from_blank, _where_pairs(repeated, entering_label, zeros))
+                )
+                _store_pair(label_states, previous, from_same_label)
+                entering = _add_pairs(entering, from_previous_label)
+            _store_pair(entered, u, entering)
+            store(label_gradients, u, all_ages)
         blank_frames += total(all_blanks[0])
         flow[t, 0] = total(all_blanks[1])
         for u in range(labels):
-            flow[t, u + 1] = emitted[u]
+            flow[t, u + 1] = label_gradients[u]
         flow[t, labels + 1 :] = 0.0
     return blank_frames
 
@@ -180,15 +200,15 @@ def _state_size(width: int, ages: int) -> int:
 def scratch_size(frames: int, labels: int, limit: int, flow: Array) -> int:
     """The number of float64 values that `strided_lattice` needs as scratch memory."""
     width, ages = whole_vectors(labels + 1), max(limit, 1)
-    tape = frames * ages * width * 4 + _TAPE
+    tape = frames * ages * width * 4 + _TAPE_STEP
     return SLACK + 3 * width + _state_size(width, ages) + tape * flow.itemsize // 8
 
 
 @inlined
 def strided_lattice(
     scores: Array,
-    time_step: int,
-    symbol_step: int,
+    time_stride: int,
+    symbol_stride: int,
     gathered: bool,
     columns: Array,
     frames: int,
@@ -201,24 +221,27 @@ def strided_lattice(
     flow: Array,
     scratch: Array,
 ) -> None:
-    """One sentence of `Backend.run_lattice`, whose `scores` are read flat with these steps. It allocates nothing."""
+    """`Backend.run_lattice` for one sentence. `scores` is read as a flat array, with the given strides in elements.
+
+    It allocates nothing, so it can run in a parallel loop.
+    """
     width = whole_vectors(labels + 1)
-    ages, step = (limit, 1) if limit else (1, 0)
+    ages, age_step = (limit, 1) if limit else (1, 0)
     tables, scratch = take(aligned(scratch), (3, width))
     index, prior, repeats = tables[0, : labels + 1].view(np.int64), tables[1], tables[2]
     for u in range(labels + 1):
-        index[u] = (u if gathered else columns[u]) * symbol_step
+        index[u] = (u if gathered else columns[u]) * symbol_stride
         if len(log_prior):
             prior[u] = log_prior[columns[u]]
         if u < labels:
             repeats[u] = columns[u + 1] == columns[u]
     tape = scratch[_state_size(width, ages) :].view(flow.dtype)
-    weight, entropy = _forward(scores, frames, time_step, index, prior, repeats, ages, step, reach, tape, scratch)
+    weight, entropy = _forward(scores, frames, time_stride, index, prior, repeats, ages, age_step, reach, tape, scratch)
     summary[0], summary[1], summary[2] = weight, 0.0, 0.0
     flow[frames if weight != -np.inf else 0 :] = 0.0
     if weight != -np.inf:
         summary[1] = entropy
-        summary[2] = _backward(flow[:frames], labels, repeats, ages, step, entropy_weight, tape, scratch)
+        summary[2] = _backward(flow[:frames], labels, repeats, ages, age_step, entropy_weight, tape, scratch)
 
 
 @inlined

@@ -1,7 +1,7 @@
-"""The loss in plain, slow, differentiable torch: the statement of what the kernels compute.
+"""The loss in plain, slow, differentiable torch: the reference that the kernels are tested against.
 
-`enumerated` lists every path, straight from the definitions. `recursive` is the textbook recursion
-in float64, for cases too large to list. Both take one sentence's (T, V) logits.
+`enumerated` sums over every path, straight from the definitions. `recursive` is the textbook recursion in float64, for
+cases too large to enumerate. Both take one sentence's (T, V) scores.
 """
 
 import itertools
@@ -49,23 +49,26 @@ def valid_paths(frames: int, target: list[int], blank: int, spacing: float | Non
 
 
 def enumerated(scores: Tensor, paths: Tensor) -> Paths:
-    """From `frame_scores` and `valid_paths`."""
+    """Sum over all `paths` from `valid_paths`, with `scores` from `frame_scores`."""
     weights = scores.gather(1, paths.T).sum(0)
     posterior = weights.log_softmax(0)
     return Paths(weights.logsumexp(0), -(posterior.exp() * posterior).sum())
 
 
 def recursive(scores: Tensor, target: list[int], blank: int) -> Paths:
-    """From `frame_scores`, for T >= 1 and a target that has a path. The entropy is `log Z - E[score]`."""
-    far = -1e30  # not -inf, whose differences would put NaN in the gradient
+    """The forward algorithm on `frame_scores`, for T >= 1 and a target that has a path.
+
+    The entropy is `log Z - E[score]`.
+    """
+    log_zero = -1e30  # not -inf, whose differences would put NaN in the gradient
     states = torch.tensor([blank, *(symbol for label in target for symbol in (label, blank))])
-    emitted = scores[:, states].clamp(min=far)
+    emitted = scores[:, states].clamp(min=log_zero)
     may_skip = (states != blank) & (states != states.roll(2))
-    barrier = torch.stack([torch.zeros(len(states))] * 2 + [torch.where(may_skip, 0.0, far)]).double()
-    weight = emitted[0] + torch.where(torch.arange(len(states)) < 2, 0.0, far)
+    transitions = torch.stack([torch.zeros(len(states))] * 2 + [torch.where(may_skip, 0.0, log_zero)]).double()
+    weight = emitted[0] + torch.where(torch.arange(len(states)) < 2, 0.0, log_zero)
     mean = emitted[0]
     for row in emitted[1:]:
-        before = F.pad(weight, (2, 0), value=far).unfold(0, len(states), 1).flip(0) + barrier
+        before = F.pad(weight, (2, 0), value=log_zero).unfold(0, len(states), 1).flip(0) + transitions
         means = F.pad(mean, (2, 0)).unfold(0, len(states), 1).flip(0)
         weight, mean = before.logsumexp(0) + row, (before.softmax(0) * means).sum(0) + row
     total = weight[-2:].logsumexp(0)

@@ -8,9 +8,9 @@ import torch
 
 
 def traceable[F: Callable[..., Any]](shapes: Callable[..., Any]) -> Callable[[F], F]:
-    """Register a custom operator, whose empty outputs `shapes` makes from the same arguments.
+    """Register the function as a custom operator. `shapes` takes the same arguments and returns empty outputs.
 
-    Eager calls skip the dispatcher, which would cost as much as the loss of a short sentence.
+    Eager calls skip torch's dispatcher, which would take as long as the loss of a short sentence.
     """
 
     def decorate(function: F) -> F:

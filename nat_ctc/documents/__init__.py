@@ -1,4 +1,4 @@
-"""Translate a file into a file of the same kind, by splicing translations into its source."""
+"""Translate a document and keep its format, by splicing the translations into the original file's text."""
 
 from collections.abc import Callable
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""The marks that give a menu item its key, as in `&File` and `Save _As`."""
+"""Keyboard accelerators (mnemonics) in menu labels, as in `&File` and `Save _As`."""
 
 import re
 
@@ -7,13 +7,16 @@ from nat_ctc.text.markup import Marked
 
 _MARKED_WORD = re.compile(r"(?<![^\s(-])([^\W\d_]*+)([&_])([^\W\d_]++)(?![\w;=&])")
 _WORD = re.compile(r"(?<![^\s(-])[^\W\d_]++(?![\w=/@]|\.\w)")  # not in a format field, an address or a reference
-_MOST_WORDS = 10
+_MAX_LABEL_WORDS = 10
 
 
 def split_accelerator(text: str) -> tuple[str, str]:
-    """A label without its mark, and the mark with its key, such as `&F`. R&D and file_name have none."""
+    """Split `&File` into the label `File` and the accelerator `&F`.
+
+    Text such as R&D or file_name has no accelerator.
+    """
     matches = list(_MARKED_WORD.finditer(text))
-    if len(matches) != 1 or "\n" in text or len(text.split()) > _MOST_WORDS:
+    if len(matches) != 1 or "\n" in text or len(text.split()) > _MAX_LABEL_WORDS:
         return text, ""
     before, mark, after = matches[0].groups()
     label = text[: matches[0].start(2)] + text[matches[0].end(2) :]
@@ -23,11 +26,13 @@ def split_accelerator(text: str) -> tuple[str, str]:
 
 
 def with_accelerator(run: Marked, accelerator: str) -> Marked:
-    """Mark the same key if the translation has it, best at the start of a word, or else the first letter."""
+    """Put the accelerator on the same letter of the translation, preferably at a word's start, or else on the first
+    letter.
+    """
     if not accelerator:
         return run
     mark, key = accelerator[0], accelerator[1]
-    # Doubled, the mark stands for itself.
+    # A literal & or _ is escaped by doubling it.
     run = map_text(run, lambda text: re.sub(rf"(?<!\S){mark}(?!\S)", mark * 2, text))
     letters = [
         (letter.lower() != key.lower(), offset > 0, index, word.start() + offset)
@@ -37,7 +42,7 @@ def with_accelerator(run: Marked, accelerator: str) -> Marked:
         for offset, letter in enumerate(word[0])
         if letter.lower() != letter.upper()
     ]
-    if not letters:  # the custom in Chinese, Japanese and Korean
+    if not letters:  # append it, as is the convention in Chinese, Japanese and Korean
         return [*run, f"({mark}{key.upper()})"]
     *_, index, position = min(letters)
     text = str(run[index])

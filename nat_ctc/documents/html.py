@@ -53,7 +53,7 @@ def _language_attributes(token: Token, languages: Languages) -> dict[str, str]:
 
 
 def translate_attributes(token: Token, translate: TranslateRun, languages: Languages) -> None:
-    """Rewrite the source of a start tag."""
+    """Translate a start tag's text attributes and update its language attributes, by rewriting `token.source`."""
     names = _text_attributes(token)
     values = {name: plain(translate([value])) for name, value in token.attributes.items() if name in names}
     values |= _language_attributes(token, languages)
@@ -62,7 +62,7 @@ def translate_attributes(token: Token, translate: TranslateRun, languages: Langu
 
 
 def character_references(source: str) -> dict[str, str]:
-    """How `source` spells the characters that it writes as references, such as `&nbsp;`."""
+    """Map each character that `source` writes as a reference, such as `&nbsp;`, to that reference."""
     found = {unescape(reference): reference for reference in re.findall(r"&#?\w{1,32};", source)}
     return {text: reference for text, reference in found.items() if re.fullmatch(r"[^\0- \w]|[^\0-\x7f]", text, re.A)}
 
@@ -74,7 +74,7 @@ def _escaper(run: list[Token]) -> Callable[[str], str]:
 
 
 def _is_boundary(token: Token) -> bool:
-    """Inside an inline element that stays as it is, such as <svg>, nothing ends the sentence."""
+    """Whether the token ends a sentence. Nothing inside an untranslated inline element, such as <svg>, does."""
     return token.name in BOUNDARIES and (token.kept_by is None or token.kept_by.name in BOUNDARIES)
 
 
@@ -90,7 +90,7 @@ def _is_menu(run: list[Token]) -> bool:
 
 
 def _runs(tokens: list[Token]) -> Iterator[list[Token]]:
-    """Every token once, in order. Boundaries make runs of their own, without text."""
+    """Split the tokens into runs, in order. Consecutive boundary tokens form their own run, which has no text."""
     for _, group in groupby(tokens, _is_boundary):
         run = list(group)
         if _is_menu(run):
@@ -102,7 +102,10 @@ def _runs(tokens: list[Token]) -> Iterator[list[Token]]:
 def html_edits(
     text: str, translate: TranslateRun, languages: Languages, elements: OpenElements, *, pin_first_tag: bool = False
 ) -> Iterator[Edit]:
-    """The edits that translate `text`, which stands inside the open `elements`."""
+    """The edits that translate `text`, which is inside the open `elements`.
+
+    With `pin_first_tag`, translation does not move the first tag.
+    """
     tokens = tokenize(text)
     lengths = {token: len(token.source) for token in tokens}
     for token in tokens:
@@ -135,7 +138,8 @@ def _declared_encoding(data: bytes) -> str | None:
             get = token.attributes.get
             match = re.search(r"""charset\s*=\s*["']?([\w.:-]+)""", get("content", ""), re.IGNORECASE)
             label = get("charset") or (match[1] if match and "http-equiv" in token.attributes else None)
-    # Browsers read ISO-8859-1 as Windows-1252 and ignore unknown names. A declaration readable as ASCII is not UTF-16.
+    # As browsers do, read ISO-8859-1 as Windows-1252 and ignore unknown names. A declaration that could be read as
+    # ASCII cannot be UTF-16, whatever it says.
     encoding = webencodings.lookup(label or "")
     return encoding.codec_info.name if encoding and not encoding.name.startswith("utf-") else None
 

@@ -1,4 +1,4 @@
-"""Split HTML into tokens that join to the source again, and follow which elements are open."""
+"""Split HTML into tokens whose sources concatenate to the original, and track which elements are open."""
 
 from collections import defaultdict
 from html.parser import HTMLParser
@@ -18,14 +18,15 @@ _BLOCKS = _names(
     "figcaption figure footer form frame frameset h1 h2 h3 h4 h5 h6 head header hgroup hr html legend li listing main "
     "menu nav ol p plaintext pre search section summary table tbody td tfoot th thead tr ul xmp"
 )
-# No sentence runs across these. Unknown elements are inline, as in a browser.
+# These end a sentence. Unknown elements are inline, as in a browser.
 BOUNDARIES = _BLOCKS | _names(
     "audio base button canvas datalist iframe label link meta noembed noframes noscript object optgroup option rp rt "
     "script select style template textarea title video"
 )
 _VOID = _names("area base br col embed frame hr img input link meta param source track wbr")
 _CODE = _names("code iframe kbd listing math noembed noframes plaintext pre samp script style svg textarea tt var xmp")
-# End tags that may be left out. A start tag ends the named elements, unless a container was opened inside them.
+# For end tags that may be omitted: each start tag closes the listed elements, unless one of the listed containers was
+# opened inside them.
 _IMPLIED_ENDS = {
     start: (ended.split(), containers.split())
     for starts, ended, containers in [
@@ -57,7 +58,8 @@ class _Tokenizer(HTMLParser):
 
     @override
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        attributes = {name: value or "" for name, value in reversed(attrs)}  # the first of two counts
+        # If an attribute is repeated, the first one counts.
+        attributes = {name: value or "" for name, value in reversed(attrs)}
         self._token = Token("", Role.BREAK if tag == "br" else Role.VOID, tag, attributes=attributes)
 
     @override
@@ -92,12 +94,12 @@ class _Element(NamedTuple):
 
 
 class OpenElements:
-    """The stack of open elements, which tells what must not be translated."""
+    """The stack of open elements. It tracks whether the current position is protected from translation."""
 
     def __init__(self, source_language: str) -> None:
         self._language = source_language
         self._stack = [_Element("", None)]
-        self._depths: defaultdict[str, list[int]] = defaultdict(list)  # spares a search of the stack
+        self._depths: defaultdict[str, list[int]] = defaultdict(list)  # by name, to avoid searching the stack
 
     @property
     def kept_by(self) -> Token | None:
@@ -118,20 +120,24 @@ class OpenElements:
             if self._depth(other) > max(map(self._depth, containers), default=0):
                 self._close(self._depth(other))
 
-    def _keeper(self, token: Token) -> Token | None:
+    def _protector(self, token: Token) -> Token | None:
+        """The start tag that protects `token` from translation, if any."""
         if self.kept_by and any(map(self._depth, _CODE)):
             return self.kept_by
         translate = token.attributes.get("translate", "inherit").lower()
         if translate in ("yes", ""):
             return None
-        # A page's own language is often a template's default, so only that of its parts is trusted.
+        # The `lang` of <html> or <body> is often just a template's default, so only that of inner elements is trusted.
         language = token.name not in ("html", "body") and token.attributes.get("lang")
         is_foreign = language and not same_language(language, self._language)
         is_kept = translate == "no" or is_foreign or "notranslate" in token.attributes.get("class", "").split()
         return self.kept_by or (token if is_kept else None)
 
     def feed(self, token: Token) -> bool:
-        """Set the next token's `kept_by`. Return whether it is a start tag whose attributes may be translated."""
+        """Process the next token and set its `kept_by`.
+
+        Returns whether it is a start tag with translatable attributes.
+        """
         token.kept_by = self.kept_by
         if token.role is Role.CLOSE:
             if depth := self._depth(token.name):
@@ -141,9 +147,9 @@ class OpenElements:
         if not token.name:
             return False
         self._close_implied(token.name)
-        keeper = self._keeper(token)
-        token.kept_by = keeper or (token if token.name in _CODE else None)
+        protector = self._protector(token)
+        token.kept_by = protector or (token if token.name in _CODE else None)
         if token.role is Role.OPEN:
             self._depths[token.name].append(len(self._stack))
             self._stack.append(_Element(token.name, token.kept_by))
-        return keeper is None
+        return protector is None

@@ -26,7 +26,7 @@ def bcp47(code: str) -> str:
 
 
 def same_language(first: str, second: str) -> bool:
-    """de-AT is de, and zh-Hans is zh_CN, but pt-PT is not pt_BR."""
+    """Whether two codes are compatible: de-AT matches de, and zh-Hans matches zh_CN, but pt-PT does not match pt_BR."""
     one, other = locale_of(first), locale_of(second)
     if not one or not other:
         return bcp47(first).casefold() == bcp47(second).casefold()
@@ -35,7 +35,10 @@ def same_language(first: str, second: str) -> bool:
 
 
 def check_language(declared: str | None, expected: str, side: str, line: int) -> None:
-    """Refuse a file that declares another language for its source or target `side`."""
+    """Reject a file that declares another language than the model's.
+
+    `side` is "source" or "target", for the message.
+    """
     if declared and not same_language(declared, expected):
         cause = f"its {side} language is {declared}, but the model's is {expected}. Use a model for {declared}."
         raise DocumentError(line, cause)

@@ -20,7 +20,10 @@ _TOML_FRONT_MATTER = re.compile(r"\A\+\+\+(\r?\n.*?^)\+\+\+(?=\r?$)", re.DOTALL 
 
 
 class _Source:
-    """Finds a block's content in the file. The parser gives only its lines, without quote marks and indents."""
+    """Locates a block's content in the file.
+
+    The parser gives only line numbers, and the content without its quote markers and indentation.
+    """
 
     def __init__(self, text: str) -> None:
         self._lines = split_lines(text.replace("\0", "\ufffd"))  # as the parser does
@@ -29,7 +32,7 @@ class _Source:
         self._last_cell = -1, 0  # its line, and the column after it
 
     def block_edits(self, first_line: int, content: str, edits: Iterable[Edit]) -> Iterator[Edit]:
-        """Move edits from `content` to the file."""
+        """Convert edits from offsets in a block's `content` to offsets in the file."""
         parts = content.split("\n")
         lines = self._lines[first_line : first_line + len(parts)]
         part_starts = list(accumulate((len(part) + 1 for part in parts), initial=0))
@@ -46,12 +49,12 @@ class _Source:
 
         for start, end, text in edits:
             row, start = locate(start)
-            row = min(row + 1, len(parts) - 1)  # a new line is quoted and indented as the next one is
+            row = min(row + 1, len(parts) - 1)  # an added line gets the quote markers and indentation of the next line
             new_line = self._line_end + lines[row][: max(0, columns[row])]
             yield Edit(start, locate(end)[1], text.replace("\n", new_line))
 
     def next_cell(self, line: int, content: str) -> tuple[int, int, bool]:
-        """Where a cell starts and ends, and whether no pipe comes before it."""
+        """The next cell's start and end in the file, and whether it starts its line without a leading pipe."""
         source = content.replace("|", "\\|")
         is_first = line != self._last_cell[0]
         start = self._lines[line].index(source, 0 if is_first else self._last_cell[1])
@@ -61,7 +64,7 @@ class _Source:
 
 
 def _follow_inline_html(children: list[MarkdownToken], elements: OpenElements) -> None:
-    """An element that began in an HTML block may end in a paragraph."""
+    """Update `elements` with a paragraph's end tags: an element that began in an HTML block may end there."""
     for token in (token for child in children if child.type == "html_inline" for token in tokenize(child.content)):
         if token.name in BOUNDARIES and token.source.startswith("</"):
             elements.feed(token)
@@ -78,7 +81,7 @@ def _edits(text: str, translate: TranslateRun, languages: Languages) -> Iterator
         line, content, children = block.map[0], block.content.removesuffix("\n"), block.children or []
         if block.nesting > 0 and block.level >= MAX_NESTING - 1:
             raise DocumentError(line + 1, "lists and quotes are nested too deeply. Flatten them.")
-        if block.type == "html_block":  # its first tag is what makes it one
+        if block.type == "html_block":  # it is an HTML block only as long as it starts with its first tag
             edits = html_edits(content, translate, languages, elements, pin_first_tag=True)
             yield from source.block_edits(line, content, edits)
         elif block.type != "inline" or not content or elements.kept_by:
@@ -89,7 +92,8 @@ def _edits(text: str, translate: TranslateRun, languages: Languages) -> Iterator
             if new := inline.translated(children, starts_line=starts_line, pipe="|"):
                 yield Edit(start, end, new.replace("|", "\\|") + " " * new.endswith("\\"))
         else:
-            pipe = "&#124;" if previous.markup == "-" else "\\|"  # above dashes, even an escaped pipe makes a table
+            # Above a --- underline, even an escaped pipe would start a table.
+            pipe = "&#124;" if previous.markup == "-" else "\\|"
             if new := inline.translated(children, starts_line=not previous.markup.startswith("#"), pipe=pipe):
                 yield from source.block_edits(line, content, [Edit(0, len(content), new)])
         _follow_inline_html(children, elements)

@@ -21,8 +21,8 @@ from nat_ctc.text.markup import Marked, Role, Tag
 _ROLES = {"footnote_ref": Role.VOID, "attribute_list": Role.VOID, "directive": Role.BREAK}  # all others are words
 
 
-def _meaning(run: Marked, as_text: set[str]) -> list[str | tuple[str]]:
-    """What must survive writing and parsing: the tags, and the text but for its spaces."""
+def _comparable(run: Marked, as_text: set[str]) -> list[str | tuple[str]]:
+    """What must be unchanged after writing and parsing again: the tags, and the text without its spaces."""
     pieces = merged(piece.source if isinstance(piece, Tag) and piece.source in as_text else piece for piece in run)
     parts = ["".join(piece.split()) if isinstance(piece, str) else (piece.source,) for piece in pieces]
     return [part for part in parts if part]
@@ -103,16 +103,16 @@ class InlineTranslator:
         if [block.type for block in blocks[1:-1]] != ["inline"] or (starts_line and blocks[0].tag != "p"):
             return False
         children = blocks[1].children or []
-        # An address in the translation's text is still text, although it is shown as a link.
+        # The parser turns a bare URL in the translated text into a link. Compare it as the text that it was.
         as_text = _bare_addresses(children) - {piece.source for piece in run if isinstance(piece, Tag)}
-        return _meaning(self._read(children), as_text) == _meaning(run, set())
+        return _comparable(self._read(children), as_text) == _comparable(run, set())
 
     def translated(self, children: list[MarkdownToken], *, starts_line: bool = False, pipe: str = "\\|") -> str | None:
-        """New Markdown that parses to the translation, or None if the source is to stay. `pipe` spells `|`."""
+        """Markdown that parses to the translation, or None to keep the source. `pipe` is how to escape `|` here."""
         if not self.translate:
             return None
         run = self.translate(to_marked(self._tokens(children)))
-        if _meaning(run, set()) == _meaning(self._read(children), set()):
+        if _comparable(run, set()) == _comparable(self._read(children), set()):
             return None
         usual = {character: character for child in children if child.type == "text" for character in child.content}
         usual |= character_references("".join(child.markup for child in children if child.info == "entity"))

@@ -1,4 +1,4 @@
-"""markdown-it, set up so that inline tokens remember their source."""
+"""markdown-it, configured so that inline tokens keep their source text."""
 
 import re
 
@@ -13,7 +13,7 @@ from mdit_py_plugins.gfm_autolink import gfm_autolink_plugin
 
 MAX_NESTING = 60  # the parser recurses, and skips the rest of the file beyond this depth
 
-# References to footnotes, and what site generators add to Markdown. Each group's name is a token type.
+# Footnote references, and the extensions of static site generators. Each group's name becomes a token type.
 _EXTENSION = re.compile(
     r"""(?P<directive> (?: \A | \n[ ]*+ ) (?: ::: | !!! ) .*+ (?: \n[ ]*+ )?
                      | (?: \n[ ]*+ )? \{% [^{}]{0,500} %\} (?: \n[ ]*+ )? )
@@ -34,7 +34,7 @@ def _extension(state: StateInline, silent: bool) -> bool:
 
 
 def _link_end(state: StateInline, start: int) -> tuple[str, str]:
-    """The source of the link just parsed, from its closing bracket on: up to its title, and the title."""
+    """The source of the link just parsed, from its closing bracket on, as two parts: before the title, and the title."""
     bracket = state.src.index("[", start)
     label_end = parseLinkLabel(state, bracket)
     end = state.src[label_end : state.pos]
@@ -65,7 +65,7 @@ def _remembering_source(rule: RuleFuncInlineType) -> RuleFuncInlineType:
 
 
 class _Parser(MarkdownIt):
-    """Nothing is rendered, so every link counts, and stays as written."""
+    """Nothing is rendered, so links are neither validated nor normalised."""
 
     def validateLink(self, url: str) -> bool:
         return True

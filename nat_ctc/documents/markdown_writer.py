@@ -1,4 +1,4 @@
-"""Ways to write a run as Markdown, from the most natural to the most cautious."""
+"""Candidate ways to write a run as Markdown, from the most natural to the most heavily escaped."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _BLOCK_START = re.compile(r"^[ \t]*+(?:\d{1,9}(?=[.)](?!\S))|(?=[#>+=:-]|\[[ xX]
 
 
 def _spaces_outside(run: Marked) -> Marked:
-    """Emphasis cannot start or end with a space."""
+    """Move spaces out of the edges of emphasis, which cannot start or end with one."""
     pieces: Marked = []
     for piece in run:
         pieces += filter(None, re.split(r"(?s)(\S(?:.*\S)?)", piece)) if isinstance(piece, str) else [piece]
@@ -64,9 +64,10 @@ def _escaped(run: Marked, escapes: dict[str, str], *, starts_line: bool) -> str:
 def spellings(
     run: Marked, usual: dict[str, str], fixed: dict[str, str], *, starts_line: bool
 ) -> Iterator[tuple[str, Marked]]:
-    """Markdown for `run`, each with the run that it must parse to. Whether it does depends on what its tags touch.
+    """Yield candidate Markdown for `run`, each with the run that it should parse to.
 
-    `usual` spells characters as the source does, and is tried first. `fixed` applies to every spelling.
+    The caller must check that, because whether `*` or `_` parses as emphasis depends on its neighbours. `usual` maps
+    characters to the way that the source writes them, and is tried first. `fixed` has escapes for every candidate.
     """
     run = _spaces_outside(run)
     mild = {character: f"\\{character}" for character in _MARKUP} | usual

@@ -28,7 +28,7 @@ _NOT_TEXT = {"translator-credits", "translator_credits"}
 
 
 def _fields(text: str, flags: list[str]) -> tuple[list[str], list[str]]:
-    """The format fields that `msgfmt -c` compares: those that take their values in order, and all of them."""
+    """The format fields that `msgfmt -c` compares: the positional ones in order, and all of them sorted."""
     formats = {flag for flag in flags if flag.endswith("-format") and not flag.startswith("no-")}
     found = _BRACE_FIELD.findall(text) if formats & _BRACE_FORMATS else []
     found += _PERCENT_FIELD.findall(text) if formats - _BRACE_FORMATS else []
@@ -36,7 +36,7 @@ def _fields(text: str, flags: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _translated(text: str, flags: list[str], translate: TranslateRun) -> str | None:
-    """None if the translation would not fit the program's arguments."""
+    """The message's translation, or None if its format fields differ from the source's."""
     label, accelerator = split_accelerator(text)
     run = translate_message(label, translate)
     translation = text if written(run) == label else written(with_accelerator(run, accelerator))
@@ -44,10 +44,10 @@ def _translated(text: str, flags: list[str], translate: TranslateRun) -> str | N
 
 
 def _numbers_by_form(plural_forms: str, line: int) -> list[list[int]]:
-    """For each plural form, the small numbers that take it."""
+    """For each plural form, the numbers below 200 that use it."""
     try:
         if not (match := _PLURAL_FORMS.fullmatch(plural_forms)):
-            raise ValueError("expected the likes of nplurals=2; plural=n != 1;")
+            raise ValueError("expected a rule such as nplurals=2; plural=n != 1;")
         form_of = c2py(match[2].strip())
         return [[number for number in range(200) if form_of(number) == form] for form in range(int(match[1]))]
     except (ValueError, SyntaxError, ZeroDivisionError) as error:
@@ -55,7 +55,10 @@ def _numbers_by_form(plural_forms: str, line: int) -> list[list[int]]:
 
 
 def _sources(entry: Entry, numbers_by_form: list[list[int]]) -> list[str]:
-    """The text to translate for each msgstr. "One file" cannot serve a form that 21 takes too."""
+    """The source text for each msgstr.
+
+    A singular without the number, such as "One file", cannot be used for a form that also covers 21.
+    """
     singular, plural = entry.message.msgid, entry.message.msgid_plural
     if not plural:
         return [singular]
@@ -82,7 +85,7 @@ def _target_header(header: Entry, entries: list[Entry], target: str) -> str:
     fields = header.message.msgstr
     language, plural_forms = _get(fields, "Language"), _get(fields, "Plural-Forms")
     check_language(language, target, "target", header.line)
-    # A template may carry the source language's rule. A rule that translations already follow must stay.
+    # A template may have the source language's plural rule, so replace it, unless translations already depend on it.
     is_in_use = language or any(any(entry.message.msgstr_plural.values()) for entry in entries)
     if not plural_forms or "INTEGER" in plural_forms or not is_in_use:
         plural_forms = get_plural(locale_of(target) or "en").plural_forms

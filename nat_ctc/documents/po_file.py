@@ -8,7 +8,7 @@ import polib
 
 from nat_ctc.documents.source import DocumentError, line_end, split_lines
 
-# polib would take whatever follows a keyword for a quoted string.
+# polib would accept any text after a keyword as a quoted string, so each line is checked first.
 _LINE = re.compile(r'|#.*|(msg(ctxt|id|id_plural|str|str\[\d\])[ \t]+)?"([^"\\]|\\.)*+"')
 _SPLITS_LINES = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")  # for polib, but not for gettext
 _KNOWN_ESCAPES = re.compile(r'(?:[^\\]|\\[ntrvbf"\\])*+')
@@ -16,7 +16,7 @@ _KNOWN_ESCAPES = re.compile(r'(?:[^\\]|\\[ntrvbf"\\])*+')
 
 class _WithHeader(polib.POFile):
     def find(self, *args: object, **kwargs: object) -> None:
-        """polib finds the header in order to remove it, and its line number with it."""
+        """Find nothing. polib calls this to remove the header entry, which would lose its line number."""
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Entry:
 
     @property
     def is_exact(self) -> bool:
-        """Whether polib has read the strings as gettext does. It knows no octal escapes, for example."""
+        """Whether polib reads the strings exactly as gettext does. For example, it does not support octal escapes."""
         strings = "".join(line.strip() for line in self.lines if not line.lstrip().startswith("#"))
         return bool(_KNOWN_ESCAPES.fullmatch(strings)) and not _SPLITS_LINES.search(strings)
 
@@ -72,7 +72,7 @@ def _for_polib(line: str, number: int) -> str:
 
 
 def read_entries(text: str) -> list[Entry]:
-    """The header is an entry too. The entries' lines join to `text`, unless there is no entry."""
+    """All entries, including the header. If there are any, their lines concatenate to `text`."""
     lines = split_lines(text)
     cleaned = "".join(f"{_for_polib(line, number)}\n" for number, line in enumerate(lines, 1))
     try:
@@ -80,7 +80,7 @@ def read_entries(text: str) -> list[Entry]:
     except OSError as error:
         found = re.search(r"line (\d+)", str(error))
         number = int(found[1]) if found else 1
-        raise DocumentError(number, f"this cannot come here in an entry: {lines[number - 1].strip()[:40]}") from None
+        raise DocumentError(number, f"unexpected line in an entry: {lines[number - 1].strip()[:40]}") from None
     bounds = pairwise([*(max(message.linenum - 1, 0) for message in messages), len(lines)])
     entries = [Entry(m, start + 1, lines[start:end]) for m, (start, end) in zip(messages, bounds, strict=True)]
     for entry in entries:

@@ -1,4 +1,4 @@
-"""Hand a document's runs to a translator. A run is one paragraph, heading, cell, message or cue."""
+"""Collect a document's runs and translate them in one batch. A run is one paragraph, heading, cell, message or cue."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -10,7 +10,8 @@ type TranslateRun = Callable[[Marked], Marked]
 type _Key = tuple[str | Role, ...]
 
 _SPACES = re.compile(r"[ \t\r\n]+")
-# Without words, 3.10 may be a version or a section. Unlike 1,500 or 1.250, it cannot be misread if it stays.
+# A run without words is converted only if it is clearly a quantity. 3.10 could be a version or a section, and is safe
+# to leave, whereas 1,500 or 1.250 would be misread in another language.
 _QUANTITY = re.compile(r"\d[.,]\d{3}|[$£¥€] ?\d++[.,]\d|\d[.,]\d++\s?[%$£¥€°]")
 # Line breaks, and what XML or UTF-8 cannot hold.
 _UNWRITABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
@@ -53,7 +54,10 @@ def tag_matches(run: Marked, pattern: str, role: Role) -> Marked:
 
 
 def _trimmed(run: Marked) -> tuple[Marked, Marked, Marked]:
-    """Split off the space and the tags around the words, so that translation cannot move them."""
+    """Split the run into leading spaces and tags, the words, and trailing spaces and tags.
+
+    Only the middle is translated, so the rest cannot move.
+    """
     partners, opened = {}, []
     for index, piece in enumerate(run):
         if isinstance(piece, Tag) and piece.role is Role.OPEN:
@@ -87,8 +91,9 @@ def _key(run: Marked) -> _Key:
 def in_one_batch[T](convert: Callable[[TranslateRun], T], translate: Callable[[list[Marked]], list[Marked]]) -> T:
     """Let `convert` translate one run at a time, although `translate` is called only once.
 
-    `convert` runs twice: first to collect the distinct runs, then with their translations. A translation holds no line
-    break or control character of its own. A run that translation leaves alone or empties comes back as the same list.
+    `convert` runs twice: first to collect the distinct runs, then with their translations. Line breaks and control
+    characters in a translation become spaces. If a run's translation is unchanged or empty, `convert` gets back the
+    same list object.
     """
     sources: dict[_Key, Marked] = {}
     translations: dict[_Key, Marked] = {}
@@ -103,7 +108,7 @@ def in_one_batch[T](convert: Callable[[TranslateRun], T], translate: Callable[[l
         translation = merged(translations.get(key, source))
         if translation == source:
             return run
-        # The translation holds the tags of the first run that had this key.
+        # Equal runs share one translation, which has the first run's Tag objects. Swap in this run's own.
         own_tags = dict(zip(source, middle, strict=True))
         translation = [_UNWRITABLE.sub(" ", p) if isinstance(p, str) else own_tags[p] for p in translation]
         return merged(before + translation + after) if plain(translation).strip() else run

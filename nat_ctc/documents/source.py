@@ -9,7 +9,7 @@ _BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le",
 
 
 class DocumentError(ValueError):
-    """A fault in a document. The caller adds the file's name."""
+    """An error in a document. The caller adds the file's name."""
 
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")

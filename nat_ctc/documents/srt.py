@@ -31,7 +31,7 @@ def _cues(lines: list[str]) -> Iterator[list[int]]:
     timings = {at for at in rows if len(TIMESTAMP.findall(lines[at])) == 2}
     if rows and not timings & set(rows[:2]):
         raise DocumentError(rows[:2][-1] + 1, _NO_TIMING)
-    # pysubs2 takes a broken timing for text, and reads \N as a line break.
+    # pysubs2 would read a broken timing as text, and \N as a line break, so handle both first.
     for at, following in pairwise(rows):
         is_number = lines[at].strip().isdecimal() and not lines[at - 1].strip()
         if following not in timings and (is_number or re.match(r"[\d:,. ]+-+>", lines[following])):
@@ -45,7 +45,7 @@ def _cues(lines: list[str]) -> Iterator[list[int]]:
 
 
 def _turns(lines: list[str]) -> list[list[str]]:
-    """The lines of each speaker, and each line that describes a sound."""
+    """Group a cue's lines by speaker. A line that describes a sound forms its own group."""
     sounds = {at for at, line in enumerate(lines) if _SOUND.fullmatch(line)}
     starts = [
         at
@@ -56,7 +56,10 @@ def _turns(lines: list[str]) -> list[list[str]]:
 
 
 def _wrapped(run: Marked, count: int) -> str:
-    """`run` in `count` lines of about equal length. No line starts with a dash, which would mean another speaker."""
+    """Wrap `run` into `count` lines of about equal length.
+
+    No line starts with a dash, which would mark a new speaker.
+    """
     parts: Marked = []
     for piece in run:
         parts += re.split(r"( +)", piece) if isinstance(piece, str) else [piece]
@@ -78,7 +81,7 @@ def _wrapped(run: Marked, count: int) -> str:
 
 
 def _translated(lines: list[str], translate: TranslateRun) -> str:
-    """One speaker's lines, as many as before. A single line becomes two if it has grown too long."""
+    """Translate one speaker's lines into as many lines. A single line becomes two if it has grown too long."""
     text = " ".join(lines)
     dash = _DASH.match(text)
     run = tag_matches(parse(dash[1] + text[dash.end() :] if dash else text), _OVERRIDE, Role.VOID)
@@ -86,7 +89,7 @@ def _translated(lines: list[str], translate: TranslateRun) -> str:
     translation = translate(run)
     if translation is run:
         return "\n".join(lines)
-    # The format has no escapes, so what would be markup becomes a character that looks like it.
+    # SRT has no escapes, so characters that would form markup are replaced by look-alikes.
     translation = without_new_tags(translation, run, "‹")
     translation = map_text(translation, lambda text: re.sub("(?<!-)-{2,}+>", "→", text).replace("{\\", "{∖"))
     has_grown = len(plain(translation)) > max(_LINE_WIDTH, len(plain(run)))

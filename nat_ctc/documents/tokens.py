@@ -21,11 +21,11 @@ class Token:
     name: str = ""  # an OPEN token pairs with a CLOSE token of the same name
     text: str = ""  # unescaped
     attributes: dict[str, str] = field(default_factory=dict)
-    kept_by: Token | None = None  # the start of the element that keeps this token from being translated
+    kept_by: Token | None = None  # the start tag of the element that protects this token from translation
 
 
 def _collapsed(tokens: Iterable[Token]) -> Iterator[Token]:
-    """One token for each element that stays as it is."""
+    """Merge the tokens of each untranslated element into one."""
     for keeper, group in groupby(tokens, lambda token: token.kept_by):
         if keeper is None:
             yield from group

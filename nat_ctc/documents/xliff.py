@@ -23,7 +23,7 @@ def _content(node: Node) -> str:
 
 
 def _is_missing(target: Node | None, source: Node, state: str | None) -> bool:
-    """Some programs fill a new target with a copy of its source."""
+    """Whether the target needs translating. Some programs fill a new target with a copy of its source."""
     if target is None or not any(child.name or (child.text or "").strip() for child in target.children):
         return True
     return state in _UNTRANSLATED_STATES and _content(target) == _content(source)
@@ -41,7 +41,7 @@ class _Unit:
     preserves_space: bool
 
     def _target(self, source: Node) -> Node:
-        """The unit's target. A new one follows `source` and is indented like it."""
+        """The unit's <target>. If there is none, insert one after `source`, with the same indentation."""
         if target := self.node.child("target"):
             return target
         children, name = self.node.children, source.name.removesuffix(source.kind) + "target"
@@ -107,7 +107,7 @@ def _set_languages(node: Node, names: tuple[str, str], languages: Languages) -> 
 
 
 def _units(root: Node) -> Iterator[_Unit]:
-    """Those to be translated. Elements of extensions, such as suggested matches, are not entered."""
+    """The units to translate. Extension elements, such as suggested matches, are not searched."""
     prefix = root.name.removesuffix(root.kind)
     stack = [(root, "yes", "default")]
     while stack:

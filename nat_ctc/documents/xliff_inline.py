@@ -22,7 +22,7 @@ def _is_protected(node: Node) -> bool:
 
 
 def _code(node: Node) -> Token:
-    """An element whose content is not text, a comment or an entity."""
+    """One token for a node that is not translated: an inline code, a comment or an entity."""
     get, source = node.attributes.get, node.source()
     if not node.name:
         return Token(source, Role.WORD if source.startswith("&") else Role.VOID)

@@ -10,7 +10,7 @@ from nat_ctc.documents.tokens import with_attributes
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """An element, or without a name, a piece of text or a comment."""
+    """An element. A node without a name is a piece of text or a comment."""
 
     name: str = ""
     attributes: dict[str, str] = field(default_factory=dict)
@@ -54,7 +54,7 @@ def parse_xml(text: str) -> Node:
     """The document. Nothing outside it is loaded, and references to its own entities stay unexpanded."""
     data, document = text.encode(), Node()
     parser, stack = expat.ParserCreate("utf-8"), [document]
-    events: list[tuple[int, Node, str]] = []  # where each piece of source begins, and the field that takes it
+    events: list[tuple[int, Node, str]] = []  # each piece's start offset, its node, and the field that stores it
 
     def add(node: Node) -> Node:
         stack[-1].children.append(node)

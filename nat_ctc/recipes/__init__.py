@@ -1,1 +1,1 @@
-"""Resumable chains of the stock commands, from raw text to a score."""
+"""Resumable pipelines of nat-ctc and fairseq commands, from raw text to a scored model."""

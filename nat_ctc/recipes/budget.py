@@ -1,4 +1,7 @@
-"""Training for a given time: at a constant rate, and then a cooldown. More time goes on from before the cooldown."""
+"""Train for a time budget: first at a constant learning rate, then with a cooldown to zero.
+
+If the run is repeated with a larger budget, it resumes from the checkpoint before the cooldown.
+"""
 
 import time
 from datetime import timedelta
@@ -8,8 +11,8 @@ from nat_ctc.plugin.checkpoints import finish_copies, read_checkpoint
 from nat_ctc.progress import progress
 from nat_ctc.recipes import commands
 
-_COOLDOWN = 0.3  # of the time
-_LAST = "checkpoint_last.pt"
+_COOLDOWN_SHARE = 0.3  # of the time
+_LAST_CHECKPOINT = "checkpoint_last.pt"
 _FLAGS = """
     --lr-scheduler nat_cooldown --warmup-updates 100 --disable-validation
     --save-interval 1000 --save-interval-updates 100 --log-interval 10
@@ -17,16 +20,16 @@ _FLAGS = """
 
 
 def time_left(seconds: float) -> str:
-    """A remark for a progress bar."""
+    """The remaining time, as a note for a progress bar."""
     return f"{timedelta(seconds=max(round(seconds), 0))} left"
 
 
-def _done(folder: Path) -> tuple[int, float]:
-    """The updates of the folder's last checkpoint, and the seconds that they took."""
+def _progress_so_far(folder: Path) -> tuple[int, float]:
+    """The number of updates in the folder's last checkpoint, and the seconds that they took."""
     finish_copies(folder)
-    if not (folder / _LAST).exists():
+    if not (folder / _LAST_CHECKPOINT).exists():
         return 0, 0.0
-    state = read_checkpoint(folder / _LAST)
+    state = read_checkpoint(folder / _LAST_CHECKPOINT)
     return state["optimizer_history"][-1]["num_updates"], state["extra_state"]["previous_training_time"]
 
 
@@ -41,12 +44,19 @@ def train_for(seconds: float, data: Path, folder: Path, flags: str) -> Path:
                 update(now, f", update {stats['num_updates']}, loss {stats['loss']}, {time_left(seconds - now)}")
 
     folder.mkdir(exist_ok=True)
-    constant, steady = folder / "constant", max(seconds * (1 - _COOLDOWN), 0.001)
-    if (spent := _done(constant)[1]) < steady:
-        train(constant, spent, "--stop-time-hours", steady / 3600)
-    updates, spent = _done(constant)
-    cooldown, more = folder / f"cooldown-{updates}", max(round(updates * _COOLDOWN / (1 - _COOLDOWN)), 1)
-    if _done(cooldown)[0] < updates + more:
-        schedule = "--max-update", updates + more, "--cooldown-updates", more, "--continue-once", constant / _LAST
-        train(cooldown, max(spent, _done(cooldown)[1]), *schedule)
-    return cooldown / _LAST
+    constant, constant_seconds = folder / "constant", max(seconds * (1 - _COOLDOWN_SHARE), 0.001)
+    if (spent := _progress_so_far(constant)[1]) < constant_seconds:
+        train(constant, spent, "--stop-time-hours", constant_seconds / 3600)
+    updates, spent = _progress_so_far(constant)
+    cooldown, more = folder / f"cooldown-{updates}", max(round(updates * _COOLDOWN_SHARE / (1 - _COOLDOWN_SHARE)), 1)
+    if _progress_so_far(cooldown)[0] < updates + more:
+        schedule = (
+            "--max-update",
+            updates + more,
+            "--cooldown-updates",
+            more,
+            "--continue-once",
+            constant / _LAST_CHECKPOINT,
+        )
+        train(cooldown, max(spent, _progress_so_far(cooldown)[1]), *schedule)
+    return cooldown / _LAST_CHECKPOINT

@@ -35,7 +35,7 @@ def run(*command: Word, log: Path) -> Iterator[str]:
     words = [str(word) for word in command]
     console.print(f"\n$ {shlex.join(words)}", style="bold")
     [script, *_] = entry_points(group="console_scripts", name=words[0])
-    # As for the script itself, the working directory is no place to import from.
+    # Keep the working directory out of sys.path, as the installed console script would.
     call = f"import sys; sys.path[:] = filter(None, sys.path); import {script.module} as m; sys.exit(m.{script.attr}())"
     last: deque[str] = deque(maxlen=1)
     arguments = [sys.executable, "-u", "-X", "utf8", "-c", call, *words[1:]]
@@ -70,7 +70,7 @@ def _task(data: Path) -> list[Word]:
 
 
 def training_log(data: Path, folder: Path, flags: str, *more: Word) -> Iterator[dict[str, str]]:
-    """Train or resume in `folder`, and give what is logged of the updates. Validations and warnings are shown."""
+    """Train or resume in `folder`, and yield the statistics of each log line. Print validations and warnings."""
     folder.mkdir(exist_ok=True)
     common = """
         --optimizer nat_muon --clip-norm 1 --no-epoch-checkpoints --keep-interval-updates 1 --validate-interval 1000
@@ -112,13 +112,13 @@ def _logged_scores(stats: dict[str, str]) -> Scores:
 
 
 def validation_scores(checkpoint: Path) -> Scores:
-    """Those of a checkpoint from `train`, as its log has them."""
+    """The best validation scores in the log of a checkpoint from `train`."""
     lines = re.findall(r'\{.*"valid_bleu".*', checkpoint.with_name("log").read_text(errors="replace"))
     return max(_logged_scores(json.loads(line.replace('"valid_', '"'))) for line in lines)
 
 
 def tune(data: Path, checkpoint: Path, log: Path, *flags: Word) -> tuple[Scores, list[str]]:
-    """The scores and the flags that `nat-ctc tune` finds, or found earlier, as `log` has them."""
+    """Run `nat-ctc tune`, unless `log` has its result already. Returns the best scores and their flags."""
     result = re.compile(r"The best has BLEU ([\d.]+), chrF ([\d.]+), length ratio ([\d.]+):\n(--.*)")
     if not (log.exists() and result.search(log.read_text(errors="replace"))):
         show("nat-ctc", "tune", checkpoint, "--data", data, *flags, log=log)
@@ -127,7 +127,7 @@ def tune(data: Path, checkpoint: Path, log: Path, *flags: Word) -> tuple[Scores,
 
 
 def tuned(data: Path, checkpoint: Path) -> tuple[Scores, Path]:
-    """A copy beside the checkpoint, with the blank penalty that suits it; and its validation scores."""
+    """Tune the blank penalty. Returns the validation scores, and a tuned copy that is saved next to the checkpoint."""
     copy, log = checkpoint.with_name("tuned.pt"), checkpoint.with_name("tune.log")
     if not (copy.exists() and log.exists() and b"The best has" in log.read_bytes()):
         copy.unlink(missing_ok=True)
@@ -136,9 +136,9 @@ def tuned(data: Path, checkpoint: Path) -> tuple[Scores, Path]:
 
 
 def keep_best(data: Path, stages: list[Path], model: Path) -> None:
-    """Write `model`, unless it is there: a stage's checkpoint, with the blank penalty that suits it.
+    """Copy the best of the `stages`' checkpoints to `model`, with its tuned blank penalty, unless `model` exists.
 
-    A stage takes the place of those before it only if it improves on them.
+    A later stage wins only if it raises BLEU without lowering chrF.
     """
     if model.exists():
         return
@@ -148,7 +148,9 @@ def keep_best(data: Path, stages: list[Path], model: Path) -> None:
         if best is None or scores.improves_on(best[0]):
             best = scores, copy
         else:
-            console.print(f"{checkpoint.parent} is not kept: it has {scores}, after {best[0]}.")
+            console.print(
+                f"{checkpoint.parent} is not kept: it has {scores}, and the best earlier stage has {best[0]}."
+            )
     assert best is not None
     with new_file(model) as path:
         shutil.copyfile(best[1], path)

@@ -16,7 +16,7 @@ _PREFIXES = {"train": ["train"], "valid": ["valid", "val", "dev"], "test": ["tes
 
 
 class Corpus(NamedTuple):
-    """The prefix of each split that exists."""
+    """The file prefix of each split that exists, and the language pair."""
 
     splits: dict[str, Path]
     languages: Pair
@@ -64,7 +64,7 @@ def _locate(folder: Path, source: str | None, target: str | None) -> Corpus:
 def obtain(
     name: str | None, out: Path, kind: str, source: str | None, target: str | None, **settings: object
 ) -> Iterator[Corpus]:
-    """Hold `out` for a run on the corpus `name`: none for the built-in grammar, multi30k, or a folder."""
+    """Lock `out` for a run, and yield its corpus. `name` is a folder, "multi30k", or None for the synthetic corpus."""
     if name and (name != "multi30k" or Path(name).is_dir()):
         corpus = _locate(Path(name), source, target)
         files = [side(prefix, language) for prefix in corpus.splits.values() for language in corpus.languages]

@@ -1,4 +1,4 @@
-"""`nat-ctc recipe`: a teacher and a CTC baseline; the baseline then becomes the student."""
+"""`nat-ctc recipe CORPUS`: train a teacher and a CTC baseline, then distil a student that starts from the baseline."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -11,21 +11,21 @@ from nat_ctc.text.scores import Scores
 
 
 class Trained(NamedTuple):
-    """A checkpoint, and the flags that a further stage starts from."""
+    """A checkpoint and its training flags, which later stages inherit."""
 
     path: Path
     flags: str
 
 
 class Drafts(NamedTuple):
-    """A model's search with a tuned language model: its flags for `nat-ctc distill`, and its validation scores."""
+    """A model with a tuned language model: the flags that `nat-ctc distill` needs to use it, and its validation scores."""
 
     flags: list[Word]
     scores: Scores
 
 
 class _Run(NamedTuple):
-    """Each step is skipped if its result is there."""
+    """The steps of a recipe. Each is skipped if its output exists."""
 
     out: Path
     teacher_data: Path
@@ -60,7 +60,7 @@ class _Run(NamedTuple):
 def run_recipe(
     name: str, out: Path, preset_name: str, mono: list[Path], source: str | None, target: str | None, scale: float
 ) -> None:
-    """Leave out/model.pt and out/baseline.pt, and test.hyp, teacher.hyp and baseline.hyp beside them."""
+    """Write model.pt, baseline.pt, test.hyp, teacher.hyp and baseline.hyp in `out`."""
     if preset_name not in PRESETS:
         raise ValueError(f"There is no preset {preset_name}. Choose from {', '.join(PRESETS)}.")
     preset = PRESETS[preset_name]
@@ -79,16 +79,18 @@ def _run_stages(corpus: corpora.Corpus, out: Path, preset_name: str, mono: list[
     baseline = run.train("baseline", run.data, preset.baseline._replace(flags=flags))
     matched = run.train("baseline-fine-tuning", run.data, preset.fine_tuning, baseline)
     commands.keep_best(run.data, [baseline.path, matched.path], out / "baseline.pt")
-    teaching = "--teacher", teacher.path, "--teacher-data", run.teacher_data
-    again = SECOND_ROUNDS.get(preset_name)
-    if again and (drafts := run.drafts("drafts", matched)).scores.improves_on(commands.validation_scores(teacher.path)):
+    teacher_flags = "--teacher", teacher.path, "--teacher-data", run.teacher_data
+    second_round = SECOND_ROUNDS.get(preset_name)
+    if second_round and (drafts := run.drafts("drafts", matched)).scores.improves_on(
+        commands.validation_scores(teacher.path)
+    ):
         start = matched._replace(flags=baseline.flags)
         student = run.train("student", run.distill("distilled", *drafts.flags), preset.student, start)
-        distilled = run.distill("distilled-2", *teaching, *run.drafts("drafts-2", student).flags)
-        student = run.train("student-2", distilled, again.student, student)
-        last = run.train("fine-tuning", run.data, again.fine_tuning, student._replace(flags=matched.flags))
+        distilled = run.distill("distilled-2", *teacher_flags, *run.drafts("drafts-2", student).flags)
+        student = run.train("student-2", distilled, second_round.student, student)
+        last = run.train("fine-tuning", run.data, second_round.fine_tuning, student._replace(flags=matched.flags))
     else:
-        distilled = run.distill("distilled", *teaching)
+        distilled = run.distill("distilled", *teacher_flags)
         student = run.train("student", distilled, preset.student, baseline)
         last = run.train("fine-tuning", distilled, preset.fine_tuning, student)
     commands.keep_best(run.data, [student.path, last.path], out / "model.pt")

@@ -1,4 +1,4 @@
-"""`nat-ctc finetune`: from an exported model and some translations to another exported model."""
+"""`nat-ctc finetune`: fine-tune an exported model on the user's translations, and export the result."""
 
 import time
 from pathlib import Path
@@ -31,7 +31,7 @@ def _copy(source: stored.Stored, out: Path, inputs: list[Path]) -> None:
 def finetune(
     folder: Path | None, train: list[Path], valid: Path | None, out: Path, strength: float, seconds: float
 ) -> tuple[Scores, Scores, int]:
-    """Write `out`. Returns the scores before and after, and the number of held-out pairs that they are of."""
+    """Write `out`. Returns the held-out scores before and after fine-tuning, and the number of held-out pairs."""
     source, deadline = stored.Stored(folder or stored.DEMO), time.monotonic() + seconds
     segmenter, start = source.segmenter(), load_model(source).to("cuda" if torch.cuda.is_available() else "cpu")
     languages, valids = segmenter.languages, [valid] if valid else []
@@ -39,7 +39,7 @@ def finetune(
     check_folder(out, stored.KIND, inputs)
 
     def report(updates: int, bits: float) -> None:
-        console.print(f"update {updates}: {bits:.3f} bits a token on the held-out pairs")
+        console.print(f"update {updates}: {bits:.3f} bits per token on the held-out pairs")
 
     with TemporaryDirectory() as parent:
         prepare(data := Path(parent, "data"), languages, train, valids, subwords=segmenter.subwords)

@@ -19,7 +19,7 @@ class Stage(NamedTuple):
 
 
 class Preset(NamedTuple):
-    """Each CTC stage goes on from the one before, with its flags and then its own, which override them."""
+    """Each CTC stage continues from the previous one. It inherits that stage's flags, and its own override them."""
 
     teacher_vocabulary: int
     vocabulary: int
@@ -30,10 +30,13 @@ class Preset(NamedTuple):
 
 
 class Round(NamedTuple):
-    """After the baseline's drafts, the student learns the teacher's choices among its own, and then the references."""
+    """The second round of distillation from drafts.
+
+    The student trains on its own drafts as reranked by the teacher, and is then fine-tuned on the references.
+    """
 
     student: Stage
-    fine_tuning: Stage  # beside the flags of the baseline's
+    fine_tuning: Stage  # added to the flags of the baseline's fine-tuning
 
 
 def transformer(encoder_layers: int, decoder_layers: int, width: int, inner: int, heads: int) -> str:

@@ -14,7 +14,7 @@ UPDATES, SYNTHETIC_UPDATES = 2400, 500
 
 
 def quickstart(name: str | None, out: Path, source: str | None, target: str | None, updates: int | None) -> None:
-    """Leave out/data, out/model.pt and out/test.hyp. Running it again resumes."""
+    """Write out/data, out/model.pt and out/test.hyp. Running it again resumes."""
     updates = updates or (UPDATES if name else SYNTHETIC_UPDATES)
     settings = {"flags": FINE_TUNING} if name else {}
     with corpora.obtain(name, out, "quickstart", source, target, updates=updates, **settings) as corpus:
@@ -26,7 +26,7 @@ def _run(name: str | None, out: Path, corpus: corpora.Corpus, updates: int) -> N
     corpus.prepare(data, "--vocab-size", VOCABULARY if name else SYNTHETIC_VOCABULARY)
     if not model.exists():
         stages = [commands.train(data, out / "checkpoints", REAL_TEXT if name else FLAGS, updates)]
-        if name:  # the built-in grammar is for a first look, which should be quick
+        if name:  # the synthetic corpus skips this stage, to keep the first run short
             start = "--finetune-from-model", stages[0]
             stages.append(commands.train(data, out / "fine-tuning", FINE_TUNING, updates // 2 or 1, *start))
         commands.keep_best(data, stages, model)

@@ -1,4 +1,4 @@
-"""`nat-ctc recipe --teacher`: from a given teacher and plain text to an exported student, in a given time."""
+"""`nat-ctc recipe --teacher`: distil and export a student from a given teacher and monolingual text, in a time budget."""
 
 import time
 from collections.abc import Iterator
@@ -26,9 +26,9 @@ from nat_ctc_data_prep.distill import repaired, translated
 from nat_ctc_data_prep.prepare import check_languages, default_vocabulary, prepare
 from nat_ctc_data_prep.repair import Repair
 
-_TEACHERS_SHARE = 0.4  # of the time, at most
+_TEACHER_TIME_SHARE = 0.4  # the teacher gets at most this share of the time budget
 _SHARD_LINES = 1000
-_PARAGRAPH = 400  # bytes
+_PARAGRAPH_BYTES = 400  # longer lines are split into sentences
 
 
 class Inputs(NamedTuple):
@@ -63,7 +63,9 @@ class Inputs(NamedTuple):
     def sentences(self) -> Iterator[str]:
         """The lines of `mono`. One that is too long to train on is split into sentences."""
         for line in filter(None, chain.from_iterable(map(read_lines, self.mono))):
-            ranges = sentence_ranges(line, self.languages[0]) if len(line.encode()) > _PARAGRAPH else [(0, len(line))]
+            ranges = (
+                sentence_ranges(line, self.languages[0]) if len(line.encode()) > _PARAGRAPH_BYTES else [(0, len(line))]
+            )
             yield from (part for start, end in ranges if 0 < len((part := line[start:end]).encode()) <= MOST_BYTES)
 
     def teacher_settings(self) -> dict[str, object]:
@@ -77,13 +79,13 @@ class Inputs(NamedTuple):
         return self.teacher_settings() | digests | {"real-text": digest(self.real_text)}
 
 
-class _Teaching:
-    """The teacher's work on the `mono` files, which is kept in `folder`. It loads only if there is more to do."""
+class _TeacherOutput:
+    """The teacher's translations of the `mono` files, cached in `folder`. The teacher is loaded on first use."""
 
     def __init__(self, inputs: Inputs, folder: Path) -> None:
-        self.inputs, self.shards, self.ledger = inputs, folder / "shards", folder / "seconds"
+        self.inputs, self.shards, self.timing_file = inputs, folder / "shards", folder / "seconds"
         self.shards.mkdir(parents=True, exist_ok=True)
-        self.ledger.touch()
+        self.timing_file.touch()
         self.total = sum(1 for _ in self.inputs.sentences())
         int8 = len(checkpoints_of(inputs.teacher or "")) < 2
         self.teacher = cache(lambda: load_teacher(inputs.teacher, None, inputs.languages, 1, inputs.prefix, int8=int8))
@@ -91,29 +93,32 @@ class _Teaching:
     @property
     def shard_seconds(self) -> list[float]:
         """The time that each shard of the training set took, in order."""
-        return list(map(float, self.ledger.read_text().split()))
+        return list(map(float, self.timing_file.read_text().split()))
 
-    def _raw(self, lines: Iterator[str]) -> Iterator[Pair]:
+    def _raw_translations(self, lines: Iterator[str]) -> Iterator[Pair]:
         return translated(lines, lambda wanted: self.teacher().translate(wanted), self.shards, _SHARD_LINES)
 
-    def work(self, allowance: float, seconds: float) -> int:
-        """Translate until the `allowance` is spent, of so many `seconds` in all. Returns how many lines are done."""
+    def translate_within(self, time_limit: float, seconds: float) -> int:
+        """Translate shards until `time_limit` seconds are used up. Returns the number of lines that are translated.
+
+        Time from earlier runs counts. `seconds` is the whole recipe's budget, for the progress bar.
+        """
         times = self.shard_seconds
-        pairs = self._raw(islice(self.inputs.sentences(), len(times) * _SHARD_LINES, None))
+        pairs = self._raw_translations(islice(self.inputs.sentences(), len(times) * _SHARD_LINES, None))
         with progress(max(self.total, 1), "lines") as update:
-            while len(times) * _SHARD_LINES < self.total and (not times or sum(times) < allowance):
+            while len(times) * _SHARD_LINES < self.total and (not times or sum(times) < time_limit):
                 self.teacher()
                 start = time.monotonic()
                 done = len(times) * _SHARD_LINES + len(list(islice(pairs, _SHARD_LINES)))
                 times.append(time.monotonic() - start)
-                with self.ledger.open("a") as ledger:
-                    print(times[-1], file=ledger)
+                with self.timing_file.open("a") as timing_file:
+                    print(times[-1], file=timing_file)
                 update(done, f" by the teacher, {time_left(seconds - sum(times))} in all")
         return min(len(times) * _SHARD_LINES, self.total)
 
     def write(self, prefix: Path, lines: Iterator[str]) -> None:
         """Write the `lines` with their translations."""
-        inputs, pairs, dropped = self.inputs, self._raw(lines), dict[str, int]()
+        inputs, pairs, dropped = self.inputs, self._raw_translations(lines), dict[str, int]()
         teacher: Teacher = self.teacher()
 
         def real_text() -> Iterator[str]:
@@ -132,8 +137,11 @@ def _show_dropped(split: str, dropped: dict[str, int]) -> None:
             console.print(f"dropped from {split}, {reason}: {count:,}")
 
 
-def _prepare(inputs: Inputs, teaching: _Teaching, lines: int, out: Path) -> Path:
-    """The data folder with the teacher's first so many `lines`. All of a run's folders have the same subwords."""
+def _prepare(inputs: Inputs, teacher_output: _TeacherOutput, lines: int, out: Path) -> Path:
+    """Prepare a data folder from the teacher's first `lines` translations.
+
+    All folders of a run share their subwords.
+    """
     if (data := out / f"data-{lines}").exists():
         return data
     earlier = next(out.glob("data-*"), None)
@@ -142,11 +150,11 @@ def _prepare(inputs: Inputs, teaching: _Teaching, lines: int, out: Path) -> Path
     with TemporaryDirectory(dir=out) as folder:
         train, valid = inputs.train, inputs.valid
         if inputs.teacher:
-            teaching.write(Path(folder, "train"), islice(inputs.sentences(), lines))
+            teacher_output.write(Path(folder, "train"), islice(inputs.sentences(), lines))
             train = [Path(folder, "train"), *train]
             if valid is None:
-                held_out = sorted(choose_held_out(inputs.sentences(), teaching.total))
-                teaching.write(valid := Path(folder, "valid"), iter(held_out))
+                held_out = sorted(choose_held_out(inputs.sentences(), teacher_output.total))
+                teacher_output.write(valid := Path(folder, "valid"), iter(held_out))
         vocabulary = min(default_vocabulary(size), presets.STUDENT_VOCABULARY)
         valids, tests = ([path] if path else [] for path in (valid, inputs.test))
         subwords = Subwords.load(earlier) if earlier else None
@@ -157,21 +165,26 @@ def _prepare(inputs: Inputs, teaching: _Teaching, lines: int, out: Path) -> Path
 
 
 def make_student(inputs: Inputs, out: Path, seconds: float) -> None:
-    """Leave the exported model in out/model, and print its scores."""
+    """Train the student, export it to out/model, and print its scores."""
     inputs.check()
-    # The teacher's work stays valid when only the other corpora change.
+    # Two sets of settings, so that the teacher's translations stay valid when only the other corpora change.
     with (
         resumable_folder(out, "student", inputs.data_settings(), results="data-*"),
         resumable_folder(out / "teacher", "teaching", inputs.teacher_settings(), results="shards/*"),
     ):
-        teaching = _Teaching(inputs, out / "teacher")
-        data = _prepare(inputs, teaching, teaching.work(seconds * _TEACHERS_SHARE, seconds), out)
-        taught = min(sum(teaching.shard_seconds), seconds * _TEACHERS_SHARE)
-        _, checkpoint = commands.tuned(data, train_for(seconds - taught, data, out / "training", presets.STUDENT))
+        teacher_output = _TeacherOutput(inputs, out / "teacher")
+        data = _prepare(
+            inputs, teacher_output, teacher_output.translate_within(seconds * _TEACHER_TIME_SHARE, seconds), out
+        )
+        teacher_seconds = min(sum(teacher_output.shard_seconds), seconds * _TEACHER_TIME_SHARE)
+        _, checkpoint = commands.tuned(
+            data, train_for(seconds - teacher_seconds, data, out / "training", presets.STUDENT)
+        )
         commands.show("nat-ctc", "export", checkpoint, "--data", data, "--out", out / "model", log=out / "export.log")
         translator, scorer = Translator(out / "model"), Scorer(tokenizer_for(inputs.languages[1]))
-        against = ", against the teacher" * bool(inputs.teacher and not inputs.valid)
-        for split, remark in [("valid", against), ("test", "")][: 1 + bool(inputs.test)]:
+        valid_note = ", against the teacher" if inputs.teacher and not inputs.valid else ""
+        splits = [("valid", valid_note), ("test", "")] if inputs.test else [("valid", valid_note)]
+        for split, note in splits:
             sources, references = zip(*read_pairs(data / "text" / split, inputs.languages), strict=True)
-            print(f"{split}{remark}: {scorer(translator.translate(sources), references)}")
+            print(f"{split}{note}: {scorer(translator.translate(sources), references)}")
         print(f"The student is {out / 'model'}, from {checkpoint}.")

@@ -15,38 +15,39 @@ from nat_ctc.text.scores import Scorer, Scores, tokenizer_for
 from nat_ctc_data_prep.corpus import read_pairs
 
 _WEIGHT_STEP, _BONUS_STEP = 0.1, 0.5
-# A heavier model makes every token cost more, so the best bonus rises with it.
+# Steps of (weight, bonus). A higher language model weight makes each token cost more, so the best bonus rises with it.
 _MOVES = (0, 1), (1, 1), (1, 0), (0, -1), (-1, -1), (-1, 0)
 _PENALTY_STEPS = -0.25, 0.25, -0.5, 0.5
 
 
-_LENGTH_SLACK = 0.03  # by which the translations' length may differ from the references'
+_LENGTH_SLACK = 0.03  # the translations' length may differ from the references' by this fraction
 
 
 def climb[P](
-    measure: Callable[[P], Scores], start: P, neighbours: Callable[[P], Iterable[P]], least_chrf: float | None = None
+    measure: Callable[[P], Scores], start: P, neighbours: Callable[[P], Iterable[P]], min_chrf: float | None = None
 ) -> tuple[P, Scores]:
-    """A point that no neighbour beats, and its scores.
+    """Hill-climb from `start` until no neighbour is better. Returns that point and its scores.
 
-    First chrF must reach `least_chrf`, by default that of `start`. Then the length must be about right.
-    Only then does BLEU count.
+    Points are compared by three goals, in order. chrF must reach `min_chrf`, by default that of `start`. The length
+    ratio must be within `_LENGTH_SLACK` of 1. BLEU should be as high as possible.
     """
     measure, best, last = cache(measure), start, None
-    floor = measure(start).chrf if least_chrf is None else least_chrf
+    chrf_floor = measure(start).chrf if min_chrf is None else min_chrf
 
-    def merit(point: P) -> tuple[float, float, float]:
+    def ranking_key(point: P) -> tuple[float, float, float]:
         bleu, chrf, ratio = measure(point)
-        return min(chrf, floor), min(_LENGTH_SLACK - abs(ratio - 1), 0), bleu
+        return min(chrf, chrf_floor), min(_LENGTH_SLACK - abs(ratio - 1), 0), bleu
 
     while best != last:
-        last, best = best, max([best, *neighbours(best)], key=merit)
+        last = best
+        best = max([last, *neighbours(last)], key=ranking_key)
     return best, measure(best)
 
 
 def _validation(
     checkpoint: Path, data: Path, beam: int, **flags: Any
 ) -> tuple[LineTranslator, Callable[[str], Scores]]:
-    """A translator, and a function that shows and returns its scores as it then stands."""
+    """A translator, and a function that prints and returns its validation scores with its current settings."""
     hub = load_hub([checkpoint], data, max_tokens=4000, batch_size=None, **flags)
     if not isinstance(hub.models[0], NatCtcModel):
         raise ValueError(f"{checkpoint} is a {hub.cfg.model._name} model, and only the nat_* kinds can be tuned.")
@@ -64,12 +65,12 @@ def _validation(
 
 
 def tune_fusion(checkpoint: Path, data: Path, arpa: Path, beam: int) -> tuple[tuple[float, float], Scores]:
-    """A language model's weight and the length bonus, and their scores."""
-    plain = _validation(checkpoint, data, beam)[1]("no language model")
+    """The best language model weight and length bonus, and their scores."""
+    without_lm = _validation(checkpoint, data, beam)[1]("no language model")
     translate, measure = _validation(checkpoint, data, beam, arpa=str(arpa))
     generator = translate.generator
 
-    def merit(point: tuple[float, float]) -> Scores:
+    def evaluate(point: tuple[float, float]) -> Scores:
         fusion = generator.search.fusion._replace(weight=point[0], length_bonus=point[1])
         generator.decoder = replace(generator.decoder, search=replace(generator.search, fusion=fusion))
         return measure("weight {}, bonus {}".format(*point))
@@ -78,26 +79,28 @@ def tune_fusion(checkpoint: Path, data: Path, arpa: Path, beam: int) -> tuple[tu
         moved = ((round(point[0] + i * _WEIGHT_STEP, 2), point[1] + j * _BONUS_STEP) for i, j in _MOVES)
         return [other for other in moved if other[0] >= 0]
 
-    best, scores = climb(merit, (ARPA_WEIGHT, LENGTH_BONUS), neighbours, plain.chrf)
-    if not scores.improves_on(plain):
+    best, scores = climb(evaluate, (ARPA_WEIGHT, LENGTH_BONUS), neighbours, without_lm.chrf)
+    if not scores.improves_on(without_lm):
         console.print("No setting of this language model raises BLEU without lowering chrF. Translate without it.")
     return best, scores
 
 
 def tune_penalty(checkpoint: Path, data: Path, beam: int) -> tuple[float, Scores]:
-    """The blank penalty, and its scores."""
+    """The best blank penalty, and its scores."""
     translate, measure = _validation(checkpoint, data, beam)
     model = translate.hub.models[0].translator
 
-    def merit(penalty: float) -> Scores:
+    def evaluate(penalty: float) -> Scores:
         model.config = replace(model.config, blank_penalty=penalty)
         return measure(f"blank penalty {penalty}")
 
-    return climb(merit, float(model.config.blank_penalty), lambda penalty: [penalty + step for step in _PENALTY_STEPS])
+    return climb(
+        evaluate, float(model.config.blank_penalty), lambda penalty: [penalty + step for step in _PENALTY_STEPS]
+    )
 
 
 def save_with_penalty(checkpoint: Path, penalty: float, out: Path) -> None:
-    """A copy that decodes and exports with this blank penalty."""
+    """Write a copy of the checkpoint that decodes and exports with this blank penalty."""
     state = read_checkpoint(checkpoint)
     model_flags(state)["blank_penalty"] = penalty
     write_checkpoint(state, out)

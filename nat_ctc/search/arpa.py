@@ -1,4 +1,4 @@
-"""Read an ARPA file as an automaton whose states are its contexts and whose fallbacks are its backoffs."""
+"""Read an ARPA file as an automaton. Its states are n-gram contexts, and its fallback transitions are backoffs."""
 
 import math
 import re
@@ -13,11 +13,11 @@ from nat_ctc.text.lines import opened, raw_lines
 from nat_ctc.text.subwords import BLANK, EOS, UNK, Subwords
 
 _ROOT = 0
-_MISSING = -100.0  # KenLM's log10 probability for unknown words, where a file gives none
+_UNKNOWN_LOG10_PROB = -100.0  # KenLM's log10 probability for unknown words, where a file gives none
 
 
 class Ngrams(NamedTuple):
-    """Of one order: symbols (N, order), with `<s>` as the blank; and log10 probabilities and backoffs (N,)."""
+    """The N n-grams of one order: symbols (N, order), in which `<s>` is BLANK; log10 probabilities and backoffs (N,)."""
 
     symbols: np.ndarray
     log_probs: np.ndarray
@@ -26,11 +26,11 @@ class Ngrams(NamedTuple):
 
 def _parse(path: Path, subwords: Subwords) -> list[Ngrams]:
     ids = {subwords.piece(symbol): symbol for symbol in range(len(subwords))}
-    counts, orders, is_ended = list[int](), list[tuple[array, array, array]](), False
+    counts, orders, has_end_marker = list[int](), list[tuple[array, array, array]](), False
     for number, line in enumerate(map(str.strip, raw_lines(path)), 1):
         if line == f"\\{len(orders) + 1}-grams:":
             orders.append((array("i"), array("d"), array("d")))
-        elif is_ended := line == "\\end\\":
+        elif has_end_marker := line == "\\end\\":
             break
         elif line and orders:
             fields, (symbols, log_probs, backoffs) = line.split(), orders[-1]
@@ -41,14 +41,16 @@ def _parse(path: Path, subwords: Subwords) -> list[Ngrams]:
             except KeyError as error:
                 raise ValueError(
                     f"{path}, line {number}: {error} is not one of the translator's subwords. "
-                    "The language model must be over those: build it with nat-ctc lm."
+                    "The language model must use those subwords. Build it with nat-ctc lm."
                 ) from None
             except ValueError, IndexError:
                 raise ValueError(f"{path}, line {number}: not an ARPA entry of order {len(orders)}.") from None
         elif found := re.fullmatch(r"ngram\s+\d+\s*=\s*(\d+)", line):
             counts.append(int(found[1]))
-    if not is_ended or not orders or counts != [len(log_probs) for _, log_probs, _ in orders]:
-        raise ValueError(f"{path} is not a whole ARPA file: its n-grams are not those that its header counts.")
+    if not has_end_marker or not orders or counts != [len(log_probs) for _, log_probs, _ in orders]:
+        raise ValueError(
+            f"{path} is not a whole ARPA file: it is cut off, or its n-gram counts differ from its header."
+        )
     if all(len(subwords.spellings[symbol]) < 2 for symbol in orders[0][0]):
         raise ValueError(f"{path} is over characters, not the translator's subwords. Build it with nat-ctc lm.")
     return [
@@ -57,53 +59,56 @@ def _parse(path: Path, subwords: Subwords) -> list[Ngrams]:
     ]
 
 
-def _with_every_symbol(unigrams: Ngrams, symbols: int) -> tuple[Ngrams, np.ndarray]:
-    """Symbols that the model never saw count as `<unk>`. Also returns those symbols."""
+def _add_unseen_unigrams(unigrams: Ngrams, symbols: int) -> tuple[Ngrams, np.ndarray]:
+    """Add each symbol that the model never saw, with the probability of `<unk>`. Also returns the added symbols."""
     unseen, is_unknown = np.setdiff1d(np.arange(symbols), unigrams.symbols), unigrams.symbols[:, 0] == UNK
-    log_prob = unigrams.log_probs[is_unknown].max(initial=_MISSING)
+    log_prob = unigrams.log_probs[is_unknown].max(initial=_UNKNOWN_LOG10_PROB)
     added = Ngrams(unseen[:, None], np.full(len(unseen), log_prob), np.zeros(len(unseen)))
     return Ngrams(*map(np.concatenate, zip(unigrams, added, strict=True))), unseen
 
 
 def automaton_of(orders: list[Ngrams], symbols: int, name: object) -> Automaton:
-    """Every n-gram below the highest order is a state, which falls back on its longest suffix that is one too."""
-    unigrams, unseen = _with_every_symbol(orders[0], symbols)
+    """Build the automaton one order at a time. `name` is the file's name in error messages.
+
+    Every n-gram below the highest order is a state. It backs off to its longest suffix that is also a state.
+    """
+    unigrams, unseen = _add_unseen_unigrams(orders[0], symbols)
     orders = [unigrams, *orders[1:]]
-    firsts = np.cumsum([1, *(len(ngrams.symbols) for ngrams in orders[:-1])])  # the first state of each order
-    fallbacks, costs = np.full(firsts[-1], NOWHERE, np.int32), np.zeros(firsts[-1], np.float32)
+    first_states = np.cumsum([1, *(len(ngrams.symbols) for ngrams in orders[:-1])])  # the first state of each order
+    fallbacks, backoff_weights = np.full(first_states[-1], NOWHERE, np.int32), np.zeros(first_states[-1], np.float32)
     arcs: list[tuple[np.ndarray, ...]] = []
     for n, ngrams in enumerate(orders):
-        origins, labels = np.full(len(ngrams.symbols), _ROOT), ngrams.symbols[:, -1].astype(np.int64)
-        suffixes = origins
+        contexts, labels = np.full(len(ngrams.symbols), _ROOT), ngrams.symbols[:, -1].astype(np.int64)
+        suffixes = contexts
         if arcs:
-            shorter = _automaton(arcs, fallbacks, costs)
+            lower_orders = _automaton(arcs, fallbacks, backoff_weights)
+            # Follow each n-gram's first words through the lower orders, to find the state of its context.
             for column in ngrams.symbols.T[:-1].astype(np.int64):
-                origins, _ = steps(shorter, origins, column)
-            if (origins < firsts[n - 1]).any():
+                contexts, _ = steps(lower_orders, contexts, column)
+            if (contexts < first_states[n - 1]).any():
                 raise ValueError(f"{name} has a {n + 1}-gram whose first {n} words are not among its {n}-grams.")
-            suffixes, _ = steps(shorter, fallbacks[origins].astype(np.int64), labels)
+            suffixes, _ = steps(lower_orders, fallbacks[contexts].astype(np.int64), labels)
         targets = suffixes
         if n + 1 < len(orders):
-            targets = firsts[n] + np.arange(len(labels))
-            fallbacks[targets], costs[targets] = suffixes, ngrams.backoffs * math.log(10)
-            if not n and UNK not in unseen:  # what follows an unseen symbol is what follows <unk>
+            targets = first_states[n] + np.arange(len(labels))
+            fallbacks[targets], backoff_weights[targets] = suffixes, ngrams.backoffs * math.log(10)
+            if n == 0 and UNK not in unseen:  # after an unseen symbol, continue as after <unk>
                 fallbacks[targets[np.isin(labels, unseen)]] = targets[labels == UNK][0]
-        arcs.append((origins, labels, ngrams.log_probs.clip(min=_MISSING) * math.log(10), targets))
-    whole, states = _automaton(arcs, fallbacks, costs), np.arange(len(fallbacks))
-    [start], _ = steps(whole, states[:1], np.array([BLANK]))
-    return whole._replace(
-        start=int(start), finals=steps(whole, states, np.full(len(states), EOS))[1].astype(np.float32)
-    )
+        arcs.append((contexts, labels, ngrams.log_probs.clip(min=_UNKNOWN_LOG10_PROB) * math.log(10), targets))
+    automaton, states = _automaton(arcs, fallbacks, backoff_weights), np.arange(len(fallbacks))
+    [start], _ = steps(automaton, states[:1], np.array([BLANK]))  # the state after <s>
+    _, eos_weights = steps(automaton, states, np.full(len(states), EOS))
+    return automaton._replace(start=int(start), finals=eos_weights.astype(np.float32))
 
 
-def _automaton(arcs: list[tuple[np.ndarray, ...]], fallbacks: np.ndarray, costs: np.ndarray) -> Automaton:
+def _automaton(arcs: list[tuple[np.ndarray, ...]], fallbacks: np.ndarray, backoff_weights: np.ndarray) -> Automaton:
     origins, labels, weights, targets = map(np.concatenate, zip(*arcs, strict=True))
-    plain = Automaton.of(_ROOT, (origins, labels, weights, targets), np.zeros(len(fallbacks)))
-    return plain._replace(fallbacks=fallbacks, fallback_weights=costs)
+    without_backoff = Automaton.of(_ROOT, (origins, labels, weights, targets), np.zeros(len(fallbacks)))
+    return without_backoff._replace(fallbacks=fallbacks, fallback_weights=backoff_weights)
 
 
 def read_arpa(path: Path, subwords: Subwords) -> Automaton:
-    """The file may be compressed."""
+    """Read an ARPA language model over `subwords`. The file may be compressed."""
     with opened(path) as stream:
         if stream.read(4) == b"mmap":
             raise ValueError(f"{path} is in KenLM's binary format. Give the ARPA file that it was built from.")

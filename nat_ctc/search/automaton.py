@@ -1,4 +1,4 @@
-"""A deterministic weighted automaton over symbols: the one form of language models, graphs and lexicons."""
+"""A deterministic weighted automaton over subwords. Language models, graphs and lexicons are all stored as one."""
 
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ NOWHERE = -1
 
 
 class Automaton(NamedTuple):
-    """Weights are natural logs. A symbol without an arc is tried again from the state's fallback, if it has one.
+    """Arcs are stored in CSR form: those of state s are `offsets[s]` to `offsets[s + 1]`, sorted by label.
 
-    The arcs of state s are those from `offsets[s]` to `offsets[s + 1]`, sorted by label.
+    Weights are natural logs, so higher is better. If a state has no arc for a symbol, the symbol is looked up again in
+    the state's fallback, if it has one. That is a language model's backoff, or OpenFst's failure transition.
     """
 
     start: int
@@ -24,13 +25,13 @@ class Automaton(NamedTuple):
     fallbacks: np.ndarray
     fallback_weights: np.ndarray
     finals: np.ndarray  # the weight of ending in each state; -inf if that is not allowed
-    ceiling: float  # no step weighs more
+    ceiling: float  # an upper bound on the weight of one step, for pruning
 
     @classmethod
     def of(
         cls, start: int, arcs: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray], finals: np.ndarray
     ) -> Automaton:
-        """From the arcs' origins, labels, weights and targets, in any order. It has no fallbacks."""
+        """Build one without fallbacks. `arcs` holds their source states, labels, weights and targets, in any order."""
         origins, labels, weights, targets = arcs
         order, states = np.lexsort((labels, origins)), len(finals)
         return cls(
@@ -47,27 +48,27 @@ class Automaton(NamedTuple):
 
 
 _EMPTY = np.empty(0)
-ANYTHING = Automaton.of(NOWHERE, (_EMPTY, _EMPTY, _EMPTY, _EMPTY), _EMPTY)  # every text, at no cost
+ANYTHING = Automaton.of(NOWHERE, (_EMPTY, _EMPTY, _EMPTY, _EMPTY), _EMPTY)  # accepts every text with weight 0
 
 
 @inlined
 def step(automaton: Automaton, state: int, symbol: int) -> tuple[int, float]:
     """The next state, and the weight of going there: -inf if the symbol cannot follow."""
     weight = 0.0 if state == NOWHERE else -np.inf
-    paid, target = 0.0, NOWHERE
+    backoff_weight, target = 0.0, NOWHERE
     while state != NOWHERE:
         low, end = automaton.offsets[state], automaton.offsets[state + 1]
         high = end
-        while low < high:
+        while low < high:  # binary search for the symbol among the state's arcs
             middle = (low + high) // 2
             if automaton.labels[middle] < symbol:
                 low = middle + 1
             else:
                 high = middle
         if low < end and automaton.labels[low] == symbol:
-            target, weight = int(automaton.targets[low]), paid + automaton.weights[low]
+            target, weight = int(automaton.targets[low]), backoff_weight + automaton.weights[low]
             break
-        paid += automaton.fallback_weights[state]
+        backoff_weight += automaton.fallback_weights[state]
         state = int(automaton.fallbacks[state])
     return target, weight
 
@@ -80,7 +81,7 @@ def ending(automaton: Automaton, state: int) -> float:
 
 @compiled
 def prefix_weights(automaton: Automaton, symbols: np.ndarray) -> np.ndarray:
-    """The weight of each prefix of `symbols` as a whole text, from the empty one on."""
+    """The total weight, final weight included, of each prefix `symbols[:n]` for n from 0 to `len(symbols)`."""
     weights, state, total = np.full(len(symbols) + 1, -np.inf), automaton.start, 0.0
     weights[0] = ending(automaton, state)
     for n in range(len(symbols)):
@@ -92,7 +93,7 @@ def prefix_weights(automaton: Automaton, symbols: np.ndarray) -> np.ndarray:
 
 @compiled
 def steps(automaton: Automaton, states: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`step` for many states, each with its symbol."""
+    """`step` for each pair of `states[n]` and `symbols[n]`."""
     targets, weights = np.empty(len(states), np.int64), np.empty(len(states))
     for n in range(len(states)):
         targets[n], weights[n] = step(automaton, np.int64(states[n]), symbols[n])

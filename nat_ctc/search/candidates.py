@@ -11,14 +11,17 @@ _CHUNK_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 26}
 
 
 class Candidates(NamedTuple):
-    """Each frame's blank, then its K best other symbols in order, (B, T, K + 1); and its normaliser."""
+    """`symbols` and `log_probs` are (B, T, K + 1): each frame's blank, then its K best other symbols, best first.
+
+    `norms` (B, T) is each frame's log normaliser.
+    """
 
     symbols: Tensor
     log_probs: Tensor
     norms: Tensor
 
 
-def _reduce(logits: Tensor, first: int, count: int) -> Candidates:
+def _top_k(logits: Tensor, first: int, count: int) -> Candidates:
     symbols = logits.new_zeros(len(logits), count + 1, dtype=torch.int64)
     if logits.is_cpu:
         norms = torch.from_numpy(log_normalisers(logits.numpy()))
@@ -30,8 +33,11 @@ def _reduce(logits: Tensor, first: int, count: int) -> Candidates:
 
 
 def find_candidates(frames: Tensor, weight: Tensor, first: int, count: int) -> Candidates:
-    """Project `frames` (B, T, D) by `weight` (V, D), a chunk at a time. The blank is 0; symbols start at `first`."""
+    """Project `frames` (B, T, D) by `weight` (V, D) in chunks, and keep each frame's `count` best symbols.
+
+    The blank is symbol 0 and is always kept. The symbols from 1 to `first - 1` are never chosen.
+    """
     symbols = len(weight)
     chunks = frames.flatten(0, 1).split(max(_CHUNK_ELEMENTS[weight.device.type] // symbols, 256))
-    parts = [_reduce((chunk @ weight.T).float(), first, min(count, symbols - first)) for chunk in chunks]
+    parts = [_top_k((chunk @ weight.T).float(), first, min(count, symbols - first)) for chunk in chunks]
     return Candidates(*(torch.cat(field).unflatten(0, frames.shape[:2]) for field in zip(*parts, strict=True)))

@@ -31,44 +31,48 @@ class Decoder:
     with_heads: bool = True
     _tables: dict[CtcTranslator, tuple[list[float], np.ndarray]] = field(default_factory=dict, init=False)
 
-    def _head(self, model: CtcTranslator) -> np.ndarray:
-        """Its tables, which are kept until training changes the weights."""
+    def _head_tables(self, model: CtcTranslator) -> np.ndarray:
+        """The lookup tables of the model's label head, or NO_HEAD. They are cached until training changes the weights."""
         if model.label_head is None or not self.with_heads:
             return NO_HEAD
         if type(model.label_head) is not LabelHead:
-            raise ValueError("Decoding knows only the stock LabelHead. Give the model a decoder_for of its own.")
+            raise ValueError("Decoding supports only the stock LabelHead. Override the model's decoder_for method.")
         weights = model.embedding.weight, model.label_head.inputs.weight, model.label_head.output.weight
-        sums = [weight.sum(dtype=torch.float64).item() for weight in weights]
-        if model not in self._tables or self._tables[model][0] != sums:
+        fingerprint = [weight.sum(dtype=torch.float64).item() for weight in weights]
+        if model not in self._tables or self._tables[model][0] != fingerprint:
             embedding, inputs, output = (weight.float().numpy(force=True) for weight in weights)
-            self._tables[model] = sums, tables_of(embedding, inputs, output / self.temperature)
+            self._tables[model] = fingerprint, tables_of(embedding, inputs, output / self.temperature)
         return self._tables[model][1]
 
     @torch.inference_mode()
     def __call__(self, tokens: Tensor, lengths: Tensor, forced: Sequence[Hypothesis | None]) -> list[list[Translation]]:
-        """Each source's translations, best first; where one is `forced`, only that one."""
+        """Each source's translations, best first. Where `forced[b]` is not None, only that hypothesis is scored."""
+        # A pool is an ordered set of one sentence's hypotheses, from all models.
         pools: list[dict[Hypothesis, None]] = [{} if given is None else {given: None} for given in forced]
-        passes, heads = [], list(map(self._head, self.models))
+        passes, heads = [], list(map(self._head_tables, self.models))
         for model, head in zip(self.models, heads, strict=True):
             frames, origins = model(tokens, lengths)
-            states, sizes = frames.states / self.temperature, frames.lengths.tolist()
-            found = find_candidates(states, model.embedding.weight, UNK, self.search.choices(head))
-            symbols, log_probs, norms = (field.cpu().numpy() for field in found)
-            passes.append((model, states, sizes, norms, origins.cpu().numpy()))
-            for b, size in enumerate(sizes):
+            states, frame_counts = frames.states / self.temperature, frames.lengths.tolist()
+            candidates = find_candidates(states, model.embedding.weight, UNK, self.search.choices(head))
+            symbols, log_probs, norms = (field.cpu().numpy() for field in candidates)
+            passes.append((model, states, frame_counts, norms, origins.cpu().numpy()))
+            for b, size in enumerate(frame_counts):
                 if forced[b] is None:
-                    penalty = model.config.blank_penalty
-                    pools[b].update(
-                        dict.fromkeys(self.search.propose(symbols[b, :size], log_probs[b, :size], penalty, head))
+                    hypotheses = self.search.propose(
+                        symbols[b, :size], log_probs[b, :size], model.config.blank_penalty, head
                     )
+                    pools[b].update(dict.fromkeys(hypotheses))
+        # Plain CTC scoring needs only the logits of the symbols in a pool. Short rows repeat their last symbol.
         used = [sorted({BLANK}.union(*pool)) for pool in pools]
         width = max(map(len, used))
         columns = np.array([row + row[-1:] * (width - len(row)) for row in used])
-        views = [_views(*each, None if len(head) else columns) for each, head in zip(passes, heads, strict=True)]
+        views = [
+            _sentence_frames(*each, None if len(head) else columns) for each, head in zip(passes, heads, strict=True)
+        ]
         return [self.search.rank(list(pool), view, heads) for pool, *view in zip(pools, *views, strict=True)]
 
 
-def _views(
+def _sentence_frames(
     model: CtcTranslator,
     states: Tensor,
     sizes: list[int],
@@ -76,12 +80,18 @@ def _views(
     origins: np.ndarray,
     columns: np.ndarray | None,
 ) -> Iterator[Frames]:
-    """Each sentence's logits of its `columns` or, one sentence at a time, of all symbols."""
+    """Yield each sentence's `Frames`, with the logits of its `columns`.
+
+    A label head needs all symbols, so `columns` is None then, and the logits are computed one sentence at a time.
+    """
     if columns is not None:
         logits = model.column_scores(states, torch.from_numpy(columns).to(states.device)).float().cpu().numpy()
     for b, size in enumerate(sizes):
         if columns is None:
-            own = np.arange(model.config.symbols), model.logits(Head(states[b, :size])).float().cpu().numpy()
+            symbols, sentence_logits = (
+                np.arange(model.config.symbols),
+                model.logits(Head(states[b, :size])).float().cpu().numpy(),
+            )
         else:
-            own = columns[b], logits[b, :size]
-        yield Frames(*own, norms[b, :size], origins[b, :size].copy())
+            symbols, sentence_logits = columns[b], logits[b, :size]
+        yield Frames(symbols, sentence_logits, norms[b, :size], origins[b, :size].copy())

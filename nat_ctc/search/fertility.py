@@ -1,4 +1,4 @@
-"""Decode Gu et al.'s model: one translation for each of several fertility sequences, all in one batch."""
+"""Decode the fertility model (Gu et al., 2018): one translation for each of several fertility sequences."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,16 +18,16 @@ from nat_ctc.text.translations import Translation
 _FRAMES_AT_ONCE = 4096
 
 
-def _repeated(source: Encoded, rows: Tensor) -> Encoded:
+def _select_rows(source: Encoded, rows: Tensor) -> Encoded:
     return Encoded(source.states[rows], source.lengths[rows])
 
 
 @dataclass(frozen=True, kw_only=True)
 class FertilityDecoder:
-    """Called as `nat_ctc.search.decoder.Decoder` is, but only the empty translation can be forced.
+    """Has the interface of `nat_ctc.search.decoder.Decoder`, except that only the empty translation can be forced.
 
-    The first of `search.beam` sequences follows the models' rule, and the others are sampled: noisy parallel
-    decoding. An ensemble shares its fertilities, and so its frames.
+    This is noisy parallel decoding with `search.beam` fertility sequences. The first follows the model's fertility
+    rule, and the others are sampled. The models of an ensemble share the fertilities, so their frames line up.
     """
 
     models: Sequence[FertilityTranslator]
@@ -41,16 +41,23 @@ class FertilityDecoder:
         # The noise depends only on the sample and the position, so not on the batch.
         noise = np.random.default_rng(0).random((tokens.shape[1], self.search.beam - 1), np.float32).T
         sampled = [fertility.sample(log_probs, live, row) for row in torch.from_numpy(noise).to(tokens.device)[:, None]]
-        drawn = torch.cat([fertility.choose(log_probs, live, self.models[0].rule), *sampled])
-        priors = log_probs.repeat(self.search.beam, 1, 1).gather(2, drawn.clamp(max=fertility.CLASSES - 1)[..., None])
-        priors = (priors[..., 0] * live.repeat(self.search.beam, 1)).sum(1)
+        # Row n * B + b holds the nth fertility sequence of sentence b.
+        fertilities = torch.cat([fertility.choose(log_probs, live, self.models[0].rule), *sampled])
+        fertility_scores = log_probs.repeat(self.search.beam, 1, 1).gather(
+            2, fertilities.clamp(max=fertility.CLASSES - 1)[..., None]
+        )
+        fertility_scores = (fertility_scores[..., 0] * live.repeat(self.search.beam, 1)).sum(1)
         pools: list[dict[Hypothesis, Translation]] = [{} for _ in forced]
-        for part in torch.arange(len(drawn), device=tokens.device).split(max(_FRAMES_AT_ONCE // tokens.shape[1], 1)):
+        for part in torch.arange(len(fertilities), device=tokens.device).split(
+            max(_FRAMES_AT_ONCE // tokens.shape[1], 1)
+        ):
             rows = part % len(tokens)
-            found = self._translate(tokens[rows], [_repeated(s, rows) for s in sources], drawn[part], priors[part])
+            found = self._translate(
+                tokens[rows], [_select_rows(s, rows) for s in sources], fertilities[part], fertility_scores[part]
+            )
             for b, translation in zip(rows.tolist(), found, strict=True):
-                known = pools[b].get(tuple(translation.tokens), translation)
-                pools[b][tuple(translation.tokens)] = max(known, translation, key=lambda option: option.score)
+                earlier = pools[b].get(tuple(translation.tokens), translation)
+                pools[b][tuple(translation.tokens)] = max(earlier, translation, key=lambda option: option.score)
         ranked = [sorted(pool.values(), key=lambda option: -option.score)[: self.search.nbest] for pool in pools]
         return [
             best if given is None else [Translation((), 0.0, (), ())]
@@ -58,7 +65,7 @@ class FertilityDecoder:
         ]
 
     def _translate(
-        self, tokens: Tensor, sources: list[Encoded], fertilities: Tensor, priors: Tensor
+        self, tokens: Tensor, sources: list[Encoded], fertilities: Tensor, fertility_scores: Tensor
     ) -> list[Translation]:
         log_probs: Tensor | float = 0.0
         for model, source in zip(self.models, sources, strict=True):
@@ -66,7 +73,7 @@ class FertilityDecoder:
             log_probs = log_probs + model.logits(model.decode(frames, source)[-1]).float().log_softmax(2)
         confidences, symbols = torch.as_tensor(log_probs)[..., UNK:].max(2)
         confidences = confidences / len(self.models) * frames.live
-        scores = (confidences.sum(1) + priors) / (frames.lengths + 1) ** self.search.length_penalty
+        scores = (confidences.sum(1) + fertility_scores) / (frames.lengths + 1) ** self.search.length_penalty
         fields = frames.lengths, symbols + UNK, scores, confidences, (origins - 1).clamp(min=0)
         return [
             Translation(row[:size], score, confidence[:size], positions[:size])

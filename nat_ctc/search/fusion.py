@@ -1,4 +1,4 @@
-"""Open the language model and the graph that a search is asked to use."""
+"""Load the language model and the graph for shallow fusion."""
 
 import math
 import os
@@ -15,13 +15,13 @@ PathLike = str | os.PathLike[str]
 def load_fusion(
     subwords: Subwords, arpa: PathLike | None, weight: float | None, bonus: float | None, graph: PathLike | None
 ) -> Fusion:
-    """`weight` and `bonus` have defaults."""
+    """Read the files that are given. If `weight` or `bonus` is None, its default is used."""
     if weight is not None and arpa is None:
         raise ValueError("--arpa-weight needs a language model. Add --arpa.")
     weight, bonus = ARPA_WEIGHT if weight is None else weight, LENGTH_BONUS if bonus is None else bonus
     if not (0 <= weight <= 10 and math.fabs(bonus) <= 100):
         raise ValueError(
-            f"--arpa-weight is from 0 to 10 and --length-bonus from -100 to 100, not {weight} and {bonus}."
+            f"--arpa-weight must be from 0 to 10 and --length-bonus from -100 to 100, not {weight} and {bonus}."
         )
     fusion = Fusion(ANYTHING, float(weight), ANYTHING, float(bonus))
     if arpa is not None:

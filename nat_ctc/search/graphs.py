@@ -11,9 +11,9 @@ from nat_ctc.search.automaton import NOWHERE, Automaton
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.subwords import PLACEHOLDERS, UNK, Subwords
 
-_OPENFST = (2125659606).to_bytes(4, "little")
-MOST_STATES = 2_000_000  # after determinising, which for some weighted graphs never ends
-Arcs = dict[tuple[int, int], tuple[float, int]]  # from a state and a label to a weight and a state
+_OPENFST_MAGIC = (2125659606).to_bytes(4, "little")
+MOST_STATES = 2_000_000  # a limit on determinisation, which never ends for some weighted graphs
+Arcs = dict[tuple[int, int], tuple[float, int]]  # maps (state, label) to (weight, next state)
 
 
 def _automaton(start: int, arcs: Arcs, finals: np.ndarray) -> Automaton:
@@ -22,31 +22,36 @@ def _automaton(start: int, arcs: Arcs, finals: np.ndarray) -> Automaton:
 
 
 def lexicon(words: Iterable[str], subwords: Subwords) -> Automaton:
-    """Any sequence of the words, with punctuation and verbatim spans between them.
+    """An automaton that accepts any sequence of the words, with punctuation and verbatim spans between them.
 
-    A word may also be capitalised, and may follow an opening quote or a hyphen directly.
+    It is a trie of the words' subwords. A word may also be capitalised, and may follow an opening quote or a hyphen
+    without a space.
     """
-    apart, joined = 0, 1  # after a word, only a space or a sign can come; after a sign, a word can too
+    # The trie has two roots. After a word, the next must start with a space. After a sign (a piece without letters), it
+    # need not.
+    after_word, after_sign = 0, 1
     arcs: Arcs = {}
     finals = [0.0, 0.0]
     forms = sorted({form for word in words for form in (word, word[0].upper() + word[1:])})
-    # A sign keeps SentencePiece from putting its space before the word.
-    bare = [ids[len(subwords.encode(["\0"])[0]) :] for ids in subwords.encode([f"\0{form}" for form in forms])]
+    # Encoding a word after a dummy character gives its pieces without SentencePiece's leading space.
+    without_space = [ids[len(subwords.encode(["\0"])[0]) :] for ids in subwords.encode([f"\0{form}" for form in forms])]
     signs = [symbol for symbol, text in enumerate(subwords.spellings) if text and symbol not in subwords.lettered]
-    arcs.update({(apart, symbol): (0.0, joined) for symbol in (*signs, *PLACEHOLDERS)})
-    for ids in (*subwords.encode(forms), *bare):
-        # Signs at the start of a word are covered already.
-        start = next((at for at, symbol in enumerate(ids) if arcs.get((apart, symbol)) != (0.0, joined)), len(ids))
-        state = apart if start < len(ids) and subwords.spellings[ids[start]].startswith(" ") else joined
+    arcs.update({(after_word, symbol): (0.0, after_sign) for symbol in (*signs, *PLACEHOLDERS)})
+    for ids in (*subwords.encode(forms), *without_space):
+        # Skip the signs at the start of a word: the arcs above accept them already.
+        start = next(
+            (at for at, symbol in enumerate(ids) if arcs.get((after_word, symbol)) != (0.0, after_sign)), len(ids)
+        )
+        state = after_word if start < len(ids) and subwords.spellings[ids[start]].startswith(" ") else after_sign
         for symbol in ids[start:]:
             if (state, symbol) not in arcs:
                 arcs[state, symbol] = 0.0, len(finals)
                 finals.append(-np.inf)
             state = arcs[state, symbol][1]
         finals[state] = 0.0
-    automaton = _automaton(apart, arcs, np.array(finals))
-    automaton.fallbacks[automaton.finals == 0] = apart
-    automaton.fallbacks[apart] = NOWHERE
+    automaton = _automaton(after_word, arcs, np.array(finals))
+    automaton.fallbacks[automaton.finals == 0] = after_word
+    automaton.fallbacks[after_word] = NOWHERE
     return automaton
 
 
@@ -60,8 +65,8 @@ def _arcs(graph: Any) -> list[tuple[int, int, float, int]]:
     ]
 
 
-def _copy(graph: Any, relabel: Callable[[int], int], added_cost: float = 0.0) -> Any:
-    """An acceptor of the input side."""
+def _input_acceptor(graph: Any, relabel: Callable[[int], int], added_cost: float = 0.0) -> Any:
+    """Copy the input side of `graph` as an acceptor, with new labels and `added_cost` on every arc."""
     import kaldifst
 
     copy = kaldifst.StdVectorFst()
@@ -73,18 +78,18 @@ def _copy(graph: Any, relabel: Callable[[int], int], added_cost: float = 0.0) ->
     return copy
 
 
-def _refuse_rewarding_epsilon_loops(path: Path, graph: Any) -> None:
-    """Bellman and Ford's test, on the arcs without a label."""
+def _check_no_negative_epsilon_cycle(path: Path, graph: Any) -> None:
+    """Run Bellman-Ford on the epsilon arcs within each strongly connected component. It must converge."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     arcs = np.array([arc for arc in _arcs(graph) if not arc[1]]).reshape(-1, 4)
     states, targets, size = arcs[:, 0].astype(int), arcs[:, 3].astype(int), graph.num_states
-    _, groups = connected_components(
+    _, components = connected_components(
         coo_array((np.ones(len(arcs)), (states, targets)), (size, size)), connection="strong"
     )
-    in_loop, best = groups[states] == groups[targets], np.zeros(size)
-    for _ in range(np.bincount(groups).max() + 1):
+    in_loop, best = components[states] == components[targets], np.zeros(size)
+    for _ in range(np.bincount(components).max() + 1):
         earlier = best.copy()
         np.maximum.at(best, targets[in_loop], earlier[states[in_loop]] + arcs[in_loop, 2])
         if np.allclose(best, earlier, rtol=0, atol=1e-6):
@@ -93,7 +98,7 @@ def _refuse_rewarding_epsilon_loops(path: Path, graph: Any) -> None:
 
 
 def _read_openfst(path: Path, subwords: Subwords) -> Automaton:
-    """The input side counts, and a text weighs what its best path does."""
+    """Only the input labels are used. A text gets the weight of its best path."""
     import kaldifst
 
     if (read := kaldifst.StdFst.read(str(path))) is None or read.start == NOWHERE:
@@ -107,15 +112,16 @@ def _read_openfst(path: Path, subwords: Subwords) -> Automaton:
             raise ValueError(f"{path} has the label {name!r}, which is not one of the translator's subwords.")
         return symbol
 
-    graph = _copy(read, symbol_of)
-    _refuse_rewarding_epsilon_loops(path, graph)
+    graph = _input_acceptor(read, symbol_of)
+    _check_no_negative_epsilon_cycle(path, graph)
     kaldifst.rmepsilon(graph)
     if graph.start == NOWHERE:
         raise ValueError(f"{path} accepts no text.")
-    # Pruned determinisation looks for shortest paths, for ever if a loop has a negative cost. All paths of one text
-    # have equally many arcs, so a cost that is added to every arc can be taken off afterwards.
+    # Pruned determinisation searches for shortest paths, and never ends if a cycle has a negative cost. So add a cost
+    # to every arc that makes all costs non-negative, and subtract it afterwards. The best path does not change, because
+    # all paths of one text have equally many arcs.
     shift = max([0.0, *(weight for _, _, weight, _ in _arcs(graph))])
-    graph = kaldifst.determinize(_copy(graph, lambda label: label, shift), delta=1e-6, nstate=MOST_STATES)
+    graph = kaldifst.determinize(_input_acceptor(graph, lambda label: label, shift), delta=1e-6, nstate=MOST_STATES)
     if graph.num_states >= MOST_STATES:
         raise ValueError(f"{path} has {MOST_STATES:,} states or more once determinised. Use a smaller graph.")
     arcs = {(state, label): (weight + shift, target) for state, label, weight, target in _arcs(graph)}
@@ -125,7 +131,7 @@ def _read_openfst(path: Path, subwords: Subwords) -> Automaton:
 def read_graph(path: Path, subwords: Subwords) -> Automaton:
     """A binary OpenFst file, or text whose words are the lexicon."""
     with path.open("rb") as stream:
-        if stream.read(4) == _OPENFST:
+        if stream.read(4) == _OPENFST_MAGIC:
             return _read_openfst(path, subwords)
     words = [word for line in read_lines(path) for word in line.split()]
     if path.suffix == ".fst" or not any(re.search(r"[^\W\d]", word) for word in words):

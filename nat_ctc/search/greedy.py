@@ -16,11 +16,14 @@ def collapse(path: Sequence[int]) -> Hypothesis:
 
 
 def token_origins(path: Sequence[int], upsampling: int) -> list[int]:
-    """For each token of `collapse(path)`, the source position of its first frame. Positions do not count `<s>`."""
+    """For each token of `collapse(path)`, the source position of its first frame, not counting `<s>`."""
     steps = enumerate(pairwise([BLANK, *path]))
     return [max(frame // upsampling - 1, 0) for frame, (last, symbol) in steps if symbol not in (last, BLANK)]
 
 
 def best_path(symbols: np.ndarray, log_probs: np.ndarray) -> Hypothesis:
-    """From (T, K + 1) candidates: each frame's blank, then its others from the best down. Ties go to the blank."""
+    """Greedy decoding of (T, K + 1) candidates: each frame's blank, then its other symbols, best first.
+
+    Ties go to the blank.
+    """
     return collapse(np.where(log_probs[:, 1] > log_probs[:, 0], symbols[:, 1], BLANK).tolist())

@@ -8,12 +8,12 @@ import numpy as np
 from nat_ctc.search.arpa import Ngrams
 from nat_ctc.text.subwords import BLANK, EOS, PAD, Subwords
 
-_FALLBACK_DISCOUNTS = 0.0, 0.5, 1.0, 1.5  # where too few n-grams are rare to estimate them
-_NEVER = -99.0
+_FALLBACK_DISCOUNTS = 0.0, 0.5, 1.0, 1.5  # for counts 0 to 3+, if there are too few rare n-grams to estimate them
+_LOG10_ZERO = -99.0  # as ARPA files write it
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:
-    """What each count gives up."""
+    """The discount of each count: Chen and Goodman's D1, D2 or D3+."""
     n = np.bincount(counts.clip(max=5), minlength=6)
     amounts = np.array(_FALLBACK_DISCOUNTS)
     if n[1:5].all():
@@ -23,7 +23,7 @@ def _discounts(counts: np.ndarray) -> np.ndarray:
 
 
 def estimate(sentences: Iterable[Sequence[int]], symbols: int, order: int) -> list[Ngrams]:
-    """The n-grams of each order. Every symbol is a unigram, so none is unknown."""
+    """Estimate the n-grams of each order. Every symbol gets a unigram, so none is unknown."""
     text = np.fromiter(chain.from_iterable((BLANK, *ids, EOS) for ids in sentences), np.int32)
     # For each order: its n-grams, how often each occurs, and the index of each one's context and suffix.
     grams, counts = [np.arange(symbols)[:, None]], [np.bincount(text, minlength=symbols)]
@@ -32,7 +32,9 @@ def estimate(sentences: Iterable[Sequence[int]], symbols: int, order: int) -> li
     for _ in range(1, order):
         positions = np.flatnonzero((ending_at[:-1] >= 0) & (text[1:] != BLANK)) + 1
         keys = ending_at[positions - 1] * symbols + text[positions]
-        keys, first, which, occurrences = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        keys, first, ngram_ids, occurrences = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
         if not len(keys):
             break
         contexts.append(keys // symbols)
@@ -40,23 +42,24 @@ def estimate(sentences: Iterable[Sequence[int]], symbols: int, order: int) -> li
         grams.append(np.column_stack([grams[-1][contexts[-1]], keys % symbols]))
         counts.append(occurrences)
         ending_at = np.full(len(text), -1)
-        ending_at[positions] = which
-    # Below the highest order, an n-gram counts the words that it follows, unless it begins the sentence.
+        ending_at[positions] = ngram_ids
+    # Lower orders use continuation counts: the number of distinct words before an n-gram. One that starts with <s> has
+    # none, and keeps its raw count.
     for n in range(len(grams) - 1):
         counts[n] = np.where(grams[n][:, 0] == BLANK, counts[n], np.bincount(suffixes[n + 1], minlength=len(counts[n])))
     counts[0][BLANK] = 0
-    probs, backoffs = [np.array([1 / (symbols - 2)])], []  # all but <s> and <pad> can follow
+    probs, backoffs = [np.array([1 / (symbols - 2)])], []  # order 0 is uniform over all symbols but <s> and <pad>
     for count, context, suffix in zip(counts, contexts, suffixes, strict=True):
-        given_up = _discounts(count)
-        totals, spare = (np.bincount(context, weights, len(probs[-1])) for weights in (count, given_up))
-        backoffs.append(np.divide(spare, totals, out=np.ones(len(totals)), where=totals > 0))
-        probs.append((count - given_up) / totals[context] + backoffs[-1][context] * probs[-1][suffix])
-    found = [
+        discounts = _discounts(count)
+        totals, discounted_mass = (np.bincount(context, weights, len(probs[-1])) for weights in (count, discounts))
+        backoffs.append(np.divide(discounted_mass, totals, out=np.ones(len(totals)), where=totals > 0))
+        probs.append((count - discounts) / totals[context] + backoffs[-1][context] * probs[-1][suffix])
+    orders = [
         Ngrams(gram, np.log10(prob), np.log10(backoff))
         for gram, prob, backoff in zip(grams, probs[1:], [*backoffs[1:], np.ones(len(grams[-1]))], strict=True)
     ]
-    found[0].log_probs[BLANK] = _NEVER
-    return [Ngrams(*(np.delete(field, PAD, 0) for field in found[0])), *found[1:]]
+    orders[0].log_probs[BLANK] = _LOG10_ZERO
+    return [Ngrams(*(np.delete(field, PAD, 0) for field in orders[0])), *orders[1:]]
 
 
 def arpa_lines(orders: list[Ngrams], subwords: Subwords) -> Iterator[str]:
@@ -67,7 +70,6 @@ def arpa_lines(orders: list[Ngrams], subwords: Subwords) -> Iterator[str]:
     for n, ngrams in enumerate(orders, 1):
         yield f"\n\\{n}-grams:"
         for gram, log_prob, backoff in zip(*(field.tolist() for field in ngrams), strict=True):
-            yield f"{log_prob:.6f}\t{' '.join([pieces[symbol] for symbol in gram])}" + f"\t{backoff:.6f}" * (
-                backoff != 0
-            )
+            line = f"{log_prob:.6f}\t{' '.join([pieces[symbol] for symbol in gram])}"
+            yield f"{line}\t{backoff:.6f}" if backoff != 0 else line
     yield "\n\\end\\"

@@ -16,32 +16,38 @@ from nat_ctc.search.head_scores import align_with_head
 from nat_ctc.search.prefixes import Fusion, prefix_beam_search
 from nat_ctc.text.translations import Translation
 
-_CHOICES_WITH_MODEL, _CHOICES_WITH_GRAPH = 8, 128
+_CHOICES_WITH_LM, _CHOICES_WITH_GRAPH = 8, 128
 
 
 class Frames(NamedTuple):
-    """One model's view of one sentence, reduced to the sorted `symbols` (C,), of which the first is the blank."""
+    """One model's output for one sentence, restricted to the sorted `symbols` (C,). The first of them is the blank."""
 
     symbols: np.ndarray
     logits: np.ndarray  # (T, C)
-    norms: np.ndarray  # (T,)
+    norms: np.ndarray  # (T,), each frame's log normaliser over the whole vocabulary
     origins: np.ndarray  # (T,), the position of each frame's source token
 
 
 @compiled
 def _align(frames: Frames, flat: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each hypothesis's log probability; and each token's, in its likeliest frame, with that frame's origin."""
+    """Score hypotheses that are concatenated in `flat`; hypothesis n ends at `ends[n]`.
+
+    Returns each one's log probability. Also, for each token, its log probability in its likeliest frame, and that
+    frame's source position.
+    """
     symbols, logits, norms, origins = frames
     totals, confidences, sources = np.empty(len(ends)), np.empty(len(flat)), np.empty(len(flat), np.int64)
     summary, no_prior, start = np.empty(3), np.empty(0), 0
     for n, end in enumerate(ends):
-        columns, flow = np.zeros(end - start + 1, np.int64), np.empty((len(logits), end - start + 1), np.float32)
+        columns, posteriors = np.zeros(end - start + 1, np.int64), np.empty((len(logits), end - start + 1), np.float32)
         columns[1:] = np.searchsorted(symbols, flat[start:end])
-        sentence_lattice(logits, False, columns, len(logits), end - start, 0, no_prior, 0.0, ALL_PATHS, summary, flow)
+        sentence_lattice(
+            logits, False, columns, len(logits), end - start, 0, no_prior, 0.0, ALL_PATHS, summary, posteriors
+        )
         totals[n] = summary[0] - norms.astype(np.float64).sum()
         for u in range(1, len(columns)):
-            t = flow[:, u].argmax()
-            confidences[start + u - 1] = logits[t, columns[u]] - norms[t] if flow[t, u] else -np.inf
+            t = posteriors[:, u].argmax()
+            confidences[start + u - 1] = logits[t, columns[u]] - norms[t] if posteriors[t, u] else -np.inf
             sources[start + u - 1] = origins[t]
         start = end
     return totals, confidences, sources
@@ -49,7 +55,7 @@ def _align(frames: Frames, flat: np.ndarray, ends: np.ndarray) -> tuple[np.ndarr
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """A score is the models' mean log probability, plus the `fusion`'s, over `(tokens + 1) ** length_penalty`."""
+    """A score is `(the models' mean log probability + the fusion's score) / (tokens + 1) ** length_penalty`."""
 
     beam: int = 1
     nbest: int = 1
@@ -57,15 +63,20 @@ class Search:
     fusion: Fusion | None = None
 
     def choices(self, head: np.ndarray = NO_HEAD) -> int:
-        """How many symbols of each frame to try. A head or an automaton may well prefer one that ranks low."""
-        if self.fusion is None:
-            return self.beam if not len(head) else CHOICES if self.beam == 1 else max(self.beam, _CHOICES_WITH_MODEL)
-        return max(self.beam, _CHOICES_WITH_MODEL if self.fusion.graph is ANYTHING else _CHOICES_WITH_GRAPH)
+        """How many symbols of each frame to try. A label head, language model or graph may prefer a low-ranked one."""
+        if self.fusion is not None:
+            return max(self.beam, _CHOICES_WITH_LM if self.fusion.graph is ANYTHING else _CHOICES_WITH_GRAPH)
+        if not len(head):
+            return self.beam
+        return CHOICES if self.beam == 1 else max(self.beam, _CHOICES_WITH_LM)
 
     def propose(
         self, symbols: np.ndarray, log_probs: np.ndarray, blank_penalty: float, head: np.ndarray = NO_HEAD
     ) -> list[Hypothesis]:
-        """From (T, K + 1) candidates, which this overwrites. A fusion's length bonus replaces the blank penalty."""
+        """Search (T, K + 1) candidates, and overwrite `log_probs`.
+
+        With fusion, the length bonus replaces the blank penalty.
+        """
         if self.fusion is None and self.beam == 1:
             log_probs[:, 0] -= blank_penalty
             if len(head):
@@ -77,7 +88,10 @@ class Search:
     def rank(
         self, pool: Sequence[Hypothesis], views: Sequence[Frames], heads: Sequence[np.ndarray]
     ) -> list[Translation]:
-        """The `nbest` best. Each view must have all of the pool's symbols and, with a head, all that compete."""
+        """The `nbest` best hypotheses of `pool`, given one view and one head for each model.
+
+        A view must include every symbol in the pool. With a label head, it must include all symbols of the softmax.
+        """
         sizes = np.array([len(hypothesis) for hypothesis in pool])
         flat, ends = np.array([symbol for hypothesis in pool for symbol in hypothesis], np.int64), sizes.cumsum()
         aligned = (
@@ -91,8 +105,10 @@ class Search:
         if self.fusion is not None:
             scores += [self.fusion.score(hypothesis) for hypothesis in pool]
         scores /= (sizes + 1) ** self.length_penalty
-        found = []
+        translations = []
         for n in np.argsort(-scores, kind="stable")[: self.nbest]:
-            own = slice(ends[n] - sizes[n], ends[n])
-            found.append(Translation(pool[n], float(scores[n]), confidence[own].tolist(), sources[0][own].tolist()))
-        return found
+            span = slice(ends[n] - sizes[n], ends[n])
+            translations.append(
+                Translation(pool[n], float(scores[n]), confidence[span].tolist(), sources[0][span].tolist())
+            )
+        return translations

@@ -1,5 +1,5 @@
 """An HTTP server with LibreTranslate's API.
 
-`running` starts it, and `app` has its routes. `fields` reads a request, `schema` defines requests and answers, and
-`refusals` writes errors. `models` translates, and `batching` decides what is translated when.
+`running` starts it, and `app` has its routes. `fields` parses a request, `schema` defines requests and responses, and
+`errors` has the error responses. `models` translates, and `batching` queues and batches the requests.
 """

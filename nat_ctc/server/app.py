@@ -17,7 +17,7 @@ from starlette.routing import Route
 from nat_ctc.server.batching import Batcher, queue_full
 from nat_ctc.server.fields import read_request
 from nat_ctc.server.models import Models
-from nat_ctc.server.refusals import EarlyRefusal, Refusal
+from nat_ctc.server.errors import EarlyRefusal, Refusal
 from nat_ctc.server.schema import DetectedLanguage, Health, TranslateRequest, TranslateResponse, openapi
 
 _PAGE_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
@@ -27,41 +27,48 @@ class _Translate:
     """The state of /translate."""
 
     def __init__(self, models: Models, api_key: str | None, max_bytes: int, max_queue: int) -> None:
-        self._models, self._api_key, self._max_bytes, self._room = models, api_key, max_bytes, max_queue
-        # A search is slower, and a machine's first one compiles its kernels. Plain requests do not wait for either.
+        self._models, self._api_key, self._max_bytes, self._free_slots = models, api_key, max_bytes, max_queue
+        # Beam search is slower, and its first use compiles kernels. It has its own batcher, so other requests do not
+        # wait.
         self._translations, self._searches = Batcher(max_queue), Batcher(max_queue)
 
     async def endpoint(self, request: Request) -> Response:
-        if not self._room:
+        if not self._free_slots:
             return EarlyRefusal(queue_full())
-        self._room -= 1
+        self._free_slots -= 1
         try:
-            return JSONResponse(await self._answer(await read_request(request, self._max_bytes, self._api_key)))
+            return JSONResponse(await self._respond(await read_request(request, self._max_bytes, self._api_key)))
         except HTTPException as error:
             return EarlyRefusal(error) if error.status_code == 413 else Refusal(error)
         except Exception as error:
-            # An exception's message may quote the text, so only its type and its place are logged.
-            place = "".join(traceback.format_tb(error.__traceback__))
-            logging.getLogger(__name__).error("A request failed with %s:\n%s", type(error).__name__, place)
+            # An exception's message may quote the user's text, so only its type and traceback are logged.
+            stack = "".join(traceback.format_tb(error.__traceback__))
+            logging.getLogger(__name__).error("A request failed with %s:\n%s", type(error).__name__, stack)
             return Refusal(HTTPException(500, "Cannot translate text"))
         finally:
-            self._room += 1
+            self._free_slots += 1
 
-    async def _answer(self, asked: TranslateRequest) -> TranslateResponse:
-        model = self._models.choose(asked.source, asked.target)
-        texts = [asked.q] if isinstance(asked.q, str) else asked.q
+    async def _respond(self, request_body: TranslateRequest) -> TranslateResponse:
+        model = self._models.choose(request_body.source, request_body.target)
+        texts = [request_body.q] if isinstance(request_body.q, str) else request_body.q
 
-        def like_q(results: list[Any]) -> Any:
-            return results[0] if isinstance(asked.q, str) else results
+        def shaped_like_q(results: list[Any]) -> Any:
+            return results[0] if isinstance(request_body.q, str) else results
 
-        best = await self._translations.run(model.html if asked.format == "html" else model.text, texts)
-        answer = TranslateResponse(translatedText=like_q(best))
-        if asked.alternatives:
-            found = [[]] * len(texts) if asked.format == "html" else await self._searches.run(model.candidates, texts)
+        best = await self._translations.run(model.html if request_body.format == "html" else model.text, texts)
+        answer = TranslateResponse(translatedText=shaped_like_q(best))
+        if request_body.alternatives:
+            found = (
+                [[]] * len(texts)
+                if request_body.format == "html"
+                else await self._searches.run(model.candidates, texts)
+            )
             others = ([text for text in each if text != first] for first, each in zip(best, found, strict=True))
-            answer["alternatives"] = like_q([each[: asked.alternatives] for each in others])
-        if asked.source == "auto":
-            answer["detectedLanguage"] = like_q([DetectedLanguage(language=model.source, confidence=0)] * len(texts))
+            answer["alternatives"] = shaped_like_q([each[: request_body.alternatives] for each in others])
+        if request_body.source == "auto":
+            answer["detectedLanguage"] = shaped_like_q(
+                [DetectedLanguage(language=model.source, confidence=0)] * len(texts)
+            )
         return answer
 
 
@@ -72,7 +79,7 @@ def _constant(response: Callable[[], Response]) -> Callable[[Request], Awaitable
     return endpoint
 
 
-async def _refusal(_: Request, error: Any) -> Response:
+async def _error_response(_: Request, error: Any) -> Response:
     return Refusal(error)
 
 
@@ -88,5 +95,5 @@ def create_app(models: Models, *, api_key: str | None, max_bytes: int, max_queue
             Route("/", _constant(lambda: HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY}))),
         ],
         middleware=[Middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"])],
-        exception_handlers={HTTPException: _refusal},
+        exception_handlers={HTTPException: _error_response},
     )

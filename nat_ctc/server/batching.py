@@ -12,13 +12,13 @@ from starlette.exceptions import HTTPException
 
 type Work[R] = Callable[[list[str]], list[R]]
 
-SIZE_CLASSES = 2_000, 50_000  # the most characters of a short and of a medium request
+SIZE_CLASSES = 2_000, 50_000  # the maximum characters of a short and of a medium request
 _QUEUE_DIVISORS = 1, 8, 32  # longer requests get only a part of the queue, so they cannot fill it
 _BATCH_CHARACTERS = 16_000
 
 
 def queue_full() -> HTTPException:
-    """The answer when a request finds no room."""
+    """The error for a request that finds the queue full."""
     return HTTPException(429, "Slowdown: the queue is full. Try again shortly", {"Retry-After": "1"})
 
 
@@ -29,11 +29,11 @@ class _Job(NamedTuple):
     result: asyncio.Future[list[Any]]
 
 
-class _Lane:
-    """A thread and its queue. No timer collects a batch: it is whatever arrived during the one before."""
+class _Worker:
+    """A thread and its queue. There is no batching delay: a batch is whatever arrived during the previous one."""
 
     def __init__(self) -> None:
-        self.unanswered = 0
+        self.pending = 0
         self._jobs = deque[_Job]()
         self._thread = ThreadPoolExecutor(1)
         self._task: asyncio.Task[None] | None = None
@@ -43,11 +43,11 @@ class _Lane:
         self._jobs.append(job)
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._drain())
-        self.unanswered += 1
+        self.pending += 1
         try:
             return await job.result
         finally:
-            self.unanswered -= 1
+            self.pending -= 1
 
     async def _drain(self) -> None:
         while self._jobs:
@@ -57,16 +57,16 @@ class _Lane:
                 batches[job.work].append(job)
                 size += job.size
             for batch in batches.values():
-                await self._answer(batch)
+                await self._run_batch(batch)
 
-    async def _answer(self, batch: list[_Job]) -> None:
+    async def _run_batch(self, batch: list[_Job]) -> None:
         texts = [text for job in batch for text in job.texts]
         try:
             results = iter(await asyncio.get_running_loop().run_in_executor(self._thread, batch[0].work, texts))
         except Exception as error:
-            if len(batch) > 1:  # only the request that is at fault may fail
+            if len(batch) > 1:  # retry each request alone, so that only the faulty one fails
                 for job in batch:
-                    await self._answer([job])
+                    await self._run_batch([job])
             elif not batch[0].result.cancelled():
                 batch[0].result.set_exception(error)
             return
@@ -77,15 +77,15 @@ class _Lane:
 
 
 class Batcher:
-    """Runs functions from texts to results off the event loop. Each size class of request has its own thread."""
+    """Runs functions from texts to results outside the event loop. Each size class of request has its own thread."""
 
     def __init__(self, max_queue: int) -> None:
-        self._lanes = [(_Lane(), max(max_queue // divisor, 1)) for divisor in _QUEUE_DIVISORS]
+        self._workers = [(_Worker(), max(max_queue // divisor, 1)) for divisor in _QUEUE_DIVISORS]
 
     async def run[R](self, work: Work[R], texts: list[str]) -> list[R]:
-        """`work(texts)`, in one call with the texts of other requests for an equal `work`."""
+        """Return `work(texts)`. Concurrent requests with the same `work` are batched into one call."""
         size = sum(map(len, texts)) + len(texts) - 1  # as if joined by line feeds: empty texts count too
-        lane, capacity = self._lanes[bisect_left(SIZE_CLASSES, size)]
-        if lane.unanswered >= capacity:
+        worker, capacity = self._workers[bisect_left(SIZE_CLASSES, size)]
+        if worker.pending >= capacity:
             raise queue_full()
-        return await lane.run(work, texts, size)
+        return await worker.run(work, texts, size)

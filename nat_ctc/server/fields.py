@@ -23,17 +23,17 @@ async def read_request(request: Request, max_bytes: int, api_key: str | None) ->
         fields = _form_fields(request.scope["query_string"]) | await _body_fields(request, body)
     except UnicodeDecodeError:
         raise HTTPException(400, "Invalid request: the text is not UTF-8") from None
-    # Clients send null, or in a form nothing, for what they leave unset.
+    # For an unset field, clients send null in JSON and an empty value in a form.
     fields = {name: value for name, value in fields.items() if value is not None and (value != "" or name == "q")}
     if api_key is not None and not secrets.compare_digest(str(fields.get("api_key", "")).encode(), api_key.encode()):
         raise HTTPException(403, "Invalid API key" if "api_key" in fields else "This server needs an API key (api_key)")
     try:
         return TranslateRequest.model_validate(fields)
     except ValidationError as error:
-        raise HTTPException(400, f"Invalid request: {_cause(error)}") from None
+        raise HTTPException(400, f"Invalid request: {_error_message(error)}") from None
 
 
-def _cause(error: ValidationError) -> str:
+def _error_message(error: ValidationError) -> str:
     first = error.errors()[0]
     name = first["loc"][0]
     if first["type"] == "missing":
@@ -42,7 +42,7 @@ def _cause(error: ValidationError) -> str:
 
 
 async def _body(request: Request, max_bytes: int) -> bytes:
-    """Starlette has a limit of its own, but answers in plain text where clients expect JSON."""
+    """Read the body, up to `max_bytes`. Starlette's own limit responds in plain text, but clients expect JSON."""
 
     def check(size: int) -> None:
         if size > max_bytes:
@@ -71,7 +71,7 @@ async def _body_fields(request: Request, body: bytes) -> dict[str, Any]:
             return {"type": "http.request", "body": body}
 
         form = await Request(request.scope, receive).form(max_files=0, max_part_size=len(body))
-        return _gathered(form.multi_items())
+        return _to_fields(form.multi_items())
     try:
         fields = from_json(body, cache_strings="keys")
     except ValueError as error:
@@ -83,10 +83,10 @@ async def _body_fields(request: Request, body: bytes) -> dict[str, Any]:
 
 def _form_fields(data: bytes) -> dict[str, Any]:
     """Starlette's parser would garble UTF-8 that is not percent-encoded, which is what `curl -d` sends."""
-    return _gathered(parse_qsl(data.decode(), keep_blank_values=True, errors="strict")) if data else {}
+    return _to_fields(parse_qsl(data.decode(), keep_blank_values=True, errors="strict")) if data else {}
 
 
-def _gathered(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A form gives a list by repeating q."""
+def _to_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The pairs as a dictionary. If q is repeated, it becomes a list."""
     texts = [value for name, value in pairs if name == "q"]
     return dict(pairs) | ({"q": texts} if len(texts) > 1 else {})

@@ -24,7 +24,7 @@ def can_search() -> bool:
 
 
 class Model:
-    """An exported model; for a `folder` of None, the demo."""
+    """An exported model. If `folder` is None, it is the bundled one."""
 
     def __init__(self, folder: Path | None, *, device: str = "cpu", threads: int | None = None) -> None:
         self._translator = translator = Translator(folder, device=device, threads=threads)
@@ -43,7 +43,10 @@ class Model:
         return translate_html(texts, partial(_in_slices, self._translator.translate_marked), languages)
 
     def candidates(self, texts: list[str]) -> list[list[str]]:
-        """Each text's distinct translations, best first. The nth has the nth of each line, or else the line's last."""
+        """Each text's distinct translations, best first.
+
+        The nth translation of a text joins the nth of each of its lines, or a line's last if it has fewer.
+        """
         if self._searcher is None:
             return [[] for _ in texts]
         search = partial(self._searcher.candidates, nbest=BEAM)
@@ -62,10 +65,13 @@ def _by_line[R](work: Callable[[list[str]], list[R]], texts: list[str]) -> list[
 
 
 def _in_slices[T: (str, Marked), R](work: Callable[[list[T]], list[R]], lines: list[T]) -> list[R]:
-    """`work(lines)` in slices. A translator's threads take calls in order, so a long call would block the others."""
+    """`work(lines)`, a slice at a time.
+
+    A translator runs its calls in order, so one long call would block the others.
+    """
     sizes = [len(line if isinstance(line, str) else unparse(line)) + 1 for line in lines]
     slices, total = list[list[int]](), _SLICE_CHARACTERS
-    for index in sorted(range(len(lines)), key=sizes.__getitem__):  # lines of like length make full batches
+    for index in sorted(range(len(lines)), key=sizes.__getitem__):  # lines of similar length need little padding
         if total >= _SLICE_CHARACTERS:
             slices.append([])
             total = 0
@@ -97,17 +103,20 @@ class Models:
         ]
 
     def choose(self, source: str, target: str) -> Model:
-        """The model with exactly these codes, or else the only one that fits: `auto` fits all, and de-AT fits de."""
+        """The model with exactly these codes, or else the only match.
+
+        `auto` matches any source, and de-AT matches de.
+        """
         if model := self._by_pair.get((source, target)):
             return model
-        fitting = [
+        matches = [
             model
             for model in self._by_pair.values()
             if same_language(target, model.target) and (source == "auto" or same_language(source, model.source))
         ]
-        if len(fitting) == 1:
-            return fitting[0]
-        cause = "fits several models, so name the languages exactly" if fitting else "is not supported"
+        if len(matches) == 1:
+            return matches[0]
+        cause = "fits several models, so name the languages exactly" if matches else "is not supported"
         raise HTTPException(400, f"{source} to {target} {cause}. This server translates {self}")
 
 

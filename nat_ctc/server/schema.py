@@ -1,4 +1,4 @@
-"""The requests and answers of the API, and its OpenAPI description."""
+"""The requests and responses of the API, and its OpenAPI description."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -17,7 +17,7 @@ class TranslateRequest(BaseModel):
     source: str = Field(max_length=_LONGEST_CODE, description="A language code, or auto if only one model fits.")
     target: str = Field(max_length=_LONGEST_CODE, description="A language code.")
     format: Literal["text", "html"] = "text"
-    alternatives: int = Field(default=0, ge=0, description="The most other translations to give for each text.")
+    alternatives: int = Field(default=0, ge=0, description="The maximum number of alternatives for each text.")
     api_key: str = Field(default="", description="Needed if the server was started with one.")
 
 

@@ -1,4 +1,4 @@
-"""Autoregressive translators that turn lines into lines, through CTranslate2 where it can run them."""
+"""Autoregressive teachers, as functions from lines to lines. They run in CTranslate2 where it supports them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ from nat_ctc.runtime.translator import Translator
 
 @dataclass(frozen=True)
 class Teacher:
-    """One whose vocabulary lacks characters says which it `can_write`, and marks the others in its translations."""
+    """If a teacher's vocabulary may lack characters, `can_write` tells whether it has one.
+
+    Its translations then have `nat_ctc_data_prep.repair.UNKNOWN` for each unknown piece.
+    """
 
     translate: Callable[[list[str]], list[str]]
     can_write: Callable[[str], bool] | None = None
@@ -22,7 +25,7 @@ def checkpoints_of(teacher: str) -> list[Path]:
 
 
 def files_of_teacher(teacher: str) -> list[Path]:
-    """Those that tell it from another; none for a model on the hub."""
+    """The files whose contents identify the teacher; none for a model on the Hugging Face hub."""
     return checkpoints_of(teacher) or sorted(filter(Path.is_file, Path(teacher).glob("*")))
 
 
@@ -35,9 +38,11 @@ def load_teacher(
     student: Translator | None = None,
     int8: bool = False,
 ) -> Teacher:
-    """A fairseq teacher may choose among a `student`'s drafts. It needs its `data` folder if it holds no subwords.
+    """Load a fairseq or Hugging Face teacher.
 
-    Without a teacher, the student's best draft stands. `prefix` is the prompt of a Hugging Face teacher.
+    With a `student`, a fairseq teacher reranks the student's drafts; without a teacher, the student's best draft is
+    used. `data` is needed only for a checkpoint that does not store its subwords. `prefix` is the prompt of a Hugging
+    Face teacher.
     """
     if student is not None and (found := (student.source_language, student.target_language)) != languages:
         raise ValueError(f"--drafts translates {'-'.join(found)}, but the data is {'-'.join(languages)}.")

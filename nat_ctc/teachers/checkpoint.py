@@ -17,7 +17,7 @@ from nat_ctc.text.translations import Translation, join
 
 
 def load_checkpoints(paths: list[Path], data: Path | None, languages: tuple[str, str]) -> GeneratorHubInterface:
-    """Only checkpoints without their subwords need the `data` folder of their training."""
+    """Load a teacher or an ensemble. Only checkpoints that do not store their subwords need their `data` folder."""
     hub = load_hub(paths, data, max_tokens=engine.BATCH_TOKENS, batch_size=None)
     if (trained := (hub.task.cfg.source_lang, hub.task.cfg.target_lang)) != languages:
         raise ValueError(f"The teacher translates {'-'.join(trained)}, but the data is {'-'.join(languages)}.")
@@ -29,7 +29,7 @@ def load_checkpoints(paths: list[Path], data: Path | None, languages: tuple[str,
 def checkpoint_teacher(
     paths: list[Path], data: Path | None, languages: tuple[str, str], beam: int, int8: bool
 ) -> Teacher:
-    """Its own beam search."""
+    """A teacher that translates by beam search, in CTranslate2 if it converts and otherwise in fairseq."""
     hub = load_checkpoints(paths, data, languages)
     with dictionary_folder(paths[0], data) as folder:
         converter = FairseqConverter(str(paths[0]), str(folder), *languages)

@@ -1,4 +1,4 @@
-"""Tell a Hugging Face model which languages to translate between, or find that it cannot."""
+"""Set a Hugging Face model's translation direction, or raise an error if it does not support the language pair."""
 
 import re
 from typing import Any, NamedTuple
@@ -17,20 +17,20 @@ class Direction(NamedTuple):
 
 
 def _token_for(name: str, language: str, tokens: list[str]) -> str:
-    """The one of the model's language `tokens` that means `language`."""
+    """The one token among the model's language `tokens` that stands for `language`."""
     codes = {token: next(filter(None, _LANGUAGE_TOKEN.fullmatch(token).groups())) for token in tokens}  # type: ignore[union-attr]
     exact = [token for token, code in codes.items() if code == language]
-    fitting = exact or [token for token, code in codes.items() if match(code.removesuffix("_XX"), language)]
-    if len(fitting) != 1:
+    matching = exact or [token for token, code in codes.items() if match(code.removesuffix("_XX"), language)]
+    if len(matching) != 1:
         choices = (
-            f"several: {', '.join(codes[token] for token in fitting)}. Use one as the language" if fitting else "none"
+            f"several: {', '.join(codes[token] for token in matching)}. Use one as the language" if matching else "none"
         )
         raise ValueError(f"{name} chooses its languages by tokens, and for {language} it has {choices}.")
-    return fitting[0]
+    return matching[0]
 
 
 def _check_declared(name: str, tokenizer: Any, languages: tuple[str, str]) -> None:
-    """A Marian model declares its languages: each as a code, as several with + between, or as a group such as mul."""
+    """Check a Marian model's declared languages. Each side is a code, codes joined by +, or a group such as mul."""
     declared = [getattr(tokenizer, side, None) or "" for side in ("source_lang", "target_lang")]
     for codes, language in zip(declared, languages, strict=True):
         is_group = not all(code != "mul" and is_common_language(code, ()) for code in codes.split("+"))
@@ -39,7 +39,10 @@ def _check_declared(name: str, tokenizer: Any, languages: tuple[str, str]) -> No
 
 
 def direct(name: str, tokenizer: Any, config: Any, languages: tuple[str, str], prefix: str | None) -> Direction:
-    """Also sets the source language of a `tokenizer` that has one. The user's `prefix` replaces the model's prompt."""
+    """Find the model's prompt and first target token for `languages`. The user's `prefix` replaces the prompt.
+
+    If the `tokenizer` has a source language, this also sets it.
+    """
     tokens = sorted(filter(_LANGUAGE_TOKEN.fullmatch, {*tokenizer.get_vocab(), *tokenizer.all_special_tokens}))
     if hasattr(tokenizer, "src_lang"):
         source, target = (_token_for(name, language, tokens) for language in languages)

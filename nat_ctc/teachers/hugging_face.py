@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # else downloads tell the hub about this machine and give it a session id
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # otherwise downloads send the hub system details and a session id
 
 from ctranslate2.converters import TransformersConverter
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
@@ -28,8 +28,8 @@ def _in_transformers(name: str, tokenizer: Any, beam: int, first_token: str | No
         results = []
         for rows in batched(sources, _LINES_AT_ONCE, strict=False):
             batch = tokenizer.pad({"input_ids": list(map(tokenizer.convert_tokens_to_ids, rows))}, return_tensors="pt")
-            most = min(engine.longest_translation(batch.input_ids.shape[1]), positions - 1)
-            options = {"num_beams": beam, "max_new_tokens": most, "forced_eos_token_id": None, **forced}
+            max_length = min(engine.longest_translation(batch.input_ids.shape[1]), positions - 1)
+            options = {"num_beams": beam, "max_new_tokens": max_length, "forced_eos_token_id": None, **forced}
             for ids in model.generate(**batch.to(model.device), **options)[:, 1:].tolist():
                 results.append(tokenizer.convert_ids_to_tokens(ids) if tokenizer.eos_token_id in ids else [])
         return results
@@ -38,28 +38,28 @@ def _in_transformers(name: str, tokenizer: Any, beam: int, first_token: str | No
 
 
 def hugging_face_teacher(name: str, languages: tuple[str, str], beam: int, prefix: str | None, int8: bool) -> Teacher:
-    """`name` is a model on the hub, or a folder. A line that is too long for it, or on which it loops, gets nothing."""
+    """`name` is a model on the hub, or a folder. A line that is too long, or on which the model loops, gives ""."""
     tokenizer, config = AutoTokenizer.from_pretrained(name), AutoConfig.from_pretrained(name)
     prompt, first_token = direct(name, tokenizer, config, languages, prefix)
     positions = getattr(config, "max_position_embeddings", None) or engine.ANY_LENGTH
     run = engine.convert(TransformersConverter(name), beam, int8, first_token, positions)
     run = run or _in_transformers(name, tokenizer, beam, first_token, positions)
-    silent = {*tokenizer.all_special_tokens, first_token} - {tokenizer.unk_token}
+    special_tokens = {*tokenizer.all_special_tokens, first_token} - {tokenizer.unk_token}
 
     def text(pieces: list[str]) -> str:
-        kept = [UNKNOWN if piece == tokenizer.unk_token else piece for piece in pieces if piece not in silent]
+        kept = [UNKNOWN if piece == tokenizer.unk_token else piece for piece in pieces if piece not in special_tokens]
         return tokenizer.convert_tokens_to_string(kept).strip()
 
     def translate(lines: list[str]) -> list[str]:
         split = [
             [line[start:end] for start, end in sentence_ranges(line, languages[0])] for line in map(visible, lines)
         ]
-        # A line's own "</s>" is text, not the end of the line.
+        # split_special_tokens: a literal "</s>" in a line is text, not the end of the sentence.
         rows = tokenizer(
             [prompt + sentence for line in split for sentence in line], split_special_tokens=True
         ).input_ids
-        fitting = run([tokenizer.convert_ids_to_tokens(ids) for ids in rows if len(ids) <= positions])[::-1]
-        texts = (text(fitting.pop()) if len(ids) <= positions else "" for ids in rows)
+        results = run([tokenizer.convert_ids_to_tokens(ids) for ids in rows if len(ids) <= positions])[::-1]
+        texts = (text(results.pop()) if len(ids) <= positions else "" for ids in rows)
         found = (list(islice(texts, len(line))) for line in split)
         return [" ".join(sentences) if all(sentences) else "" for sentences in found]
 

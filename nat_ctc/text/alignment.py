@@ -1,8 +1,8 @@
-"""Which source token each token of a translation translates.
+"""Align each token of a translation to the source token that it translates.
 
-A CTC model gives each token its frame, and so a source position. Where the word order changes, that is the token's
-place and not its origin. The embedding, which both languages share, has words near their translations, and
-decides there.
+A CTC model emits each token in a frame, which gives a source position. Where the word order changes, that position says
+where the token was placed, but not what it translates. Similarity in the embedding, which both languages share, decides
+in those cases, because words lie close to their translations there.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,13 +11,17 @@ import numpy as np
 
 from nat_ctc.text.restoring import Piece
 
-type Embedding = Callable[[], np.ndarray]  # gives (V, D), when it is first needed
-_SIMILARITY, _DISTANCE = 12.0, 0.5  # chosen on software manuals with tags on both sides
-_BALANCING_STEPS = 3
+# Returns the embedding (V, D); it is a function so that it is loaded only if needed.
+type Embedding = Callable[[], np.ndarray]
+_SIMILARITY_WEIGHT, _DISTANCE_WEIGHT = 12.0, 0.5  # tuned on software manuals with tags on both sides
+_SINKHORN_STEPS = 3
 
 
 def unit_vectors(embedding: np.ndarray) -> np.ndarray:
-    """Rows whose products are the similarities of symbols. All engines agree on them, since they round to fp16."""
+    """Centred unit vectors, whose dot products are the similarities of symbols.
+
+    They are rounded to fp16 first, so that all engines get the same alignments.
+    """
     vectors = embedding.astype(np.float16).astype(np.float32)
     vectors -= vectors.mean(0)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
@@ -30,23 +34,26 @@ def align(
     pieces: Sequence[Piece],
     vectors: Embedding | None,
 ) -> np.ndarray:
-    """For each piece, the probability of each source position, (P, S). `origins` are those of the `tokens`' frames."""
+    """For each piece, the probability of each source position, (P, S).
+
+    `origins` has the source position of each token's frame. Without it, the diagonal is assumed.
+    """
     positions, size = np.arange(len(source)), len(source)
-    places = np.arange(len(tokens)) * size / max(len(tokens), 1) if origins is None else np.array(origins)
-    scores = -_DISTANCE * np.sqrt(np.abs(places[:, None] - positions))
+    expected_positions = np.arange(len(tokens)) * size / max(len(tokens), 1) if origins is None else np.array(origins)
+    scores = -_DISTANCE_WEIGHT * np.sqrt(np.abs(expected_positions[:, None] - positions))
     if vectors is None:
-        scores += _SIMILARITY * np.equal.outer(tokens, source)
+        scores += _SIMILARITY_WEIGHT * np.equal.outer(tokens, source)
     else:
-        scores += _SIMILARITY * (vectors()[list(tokens)] @ vectors()[list(source)].T)
-    shares = np.exp(scores - scores.max(1, keepdims=True))
-    for _ in range(_BALANCING_STEPS):  # a source token that is taken has less to give to others
-        shares /= shares.sum(1, keepdims=True)
-        shares /= shares.sum(0).clip(min=0.5)
-    shares /= shares.sum(1, keepdims=True)
-    found = np.zeros((len(pieces), size))
-    for row, piece in zip(found, pieces, strict=True):
+        scores += _SIMILARITY_WEIGHT * (vectors()[list(tokens)] @ vectors()[list(source)].T)
+    probs = np.exp(scores - scores.max(1, keepdims=True))
+    for _ in range(_SINKHORN_STEPS):  # discourage several tokens from aligning to one source token
+        probs /= probs.sum(1, keepdims=True)
+        probs /= probs.sum(0).clip(min=0.5)
+    probs /= probs.sum(1, keepdims=True)
+    alignment = np.zeros((len(pieces), size))
+    for row, piece in zip(alignment, pieces, strict=True):
         if piece.position is not None:
             row[piece.position] = 1
         elif piece.token >= 0:
-            row[:] = shares[piece.token]
-    return found
+            row[:] = probs[piece.token]
+    return alignment

@@ -1,4 +1,4 @@
-"""Take out of a line all that the model should not read, and note where it was."""
+"""Remove from a line everything that the model should not read, and record where it was."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,30 +13,31 @@ from nat_ctc.text.spans import TYPOGRAPHY, Span, SpanFinder, set_apart
 from nat_ctc.text.subwords import GAP, Subwords
 from nat_ctc.text.verbatim import Kind
 
-# In an annotated text, GAP stands for a span, MARK for a `Mark`, and BREAK for what parts two sentences.
-# No normalised line holds any of the three.
+# In an annotated text, the character GAP stands for a span, MARK for a `Mark`, and BREAK for a sentence boundary. None
+# of the three can occur in a normalised line.
 BREAK = "\f"
-_FOLDED = re.compile(f"[{''.join(TYPOGRAPHY)}]|[^\\S{GAP}{MARK}]{{2,}}|[^\\S{GAP}{MARK} ]")
+_FANCY_PUNCTUATION = re.compile(f"[{''.join(TYPOGRAPHY)}]|[^\\S{GAP}{MARK}]{{2,}}|[^\\S{GAP}{MARK} ]")
 _LIST_MARKER = re.compile(
     r"[ \t]*+(?:(?:[-*+•‣◦–]|#{1,6}|>+|//+|\[[ xX]\]|\(?\d{1,3}\)(?! +\d{3})|\d{1,3}\.(?= +[A-Z]))[ \t]++)++"
 )
-_NOTE_OR_BREAK = re.compile(rf"(?<=[a-z]{{3}}[.!?])(?:{MARK}*+{GAP})++{MARK}*+(?=$|{BREAK}| [^a-z])|{BREAK}")
+_FOOTNOTE_OR_BREAK = re.compile(rf"(?<=[a-z]{{3}}[.!?])(?:{MARK}*+{GAP})++{MARK}*+(?=$|{BREAK}| [^a-z])|{BREAK}")
 _TWO_CAPITALS = re.compile(r"[^\W\d_a-z]{2}")
 
 
 class Edge(Enum):
-    """Where a passage in capitals starts or ends, or where a term starts. A term's end is its translation."""
+    """The start or the end of an ALL-CAPS passage, or the start of a glossary term."""
 
     CAPITALS_START = auto()
     CAPITALS_END = auto()
     TERM_START = auto()
 
 
+# A position that is tracked through translation. A string marks the end of a glossary term, and is its translation.
 type Mark = Tag | Edge | str
 
 
 class Edit(NamedTuple):
-    """Replaces `line[start:end]` by a span, or puts a mark there. At one place, a lower `rank` comes first."""
+    """Replaces `line[start:end]` by a span or a mark. Edits with the same `start` are applied in order of `rank`."""
 
     start: int
     rank: int
@@ -54,12 +55,12 @@ class Annotated(NamedTuple):
 
 
 def typewriter(text: str) -> str:
-    """With the quotes, dashes and spaces of a typewriter, so that a model need not have seen the others."""
-    return _FOLDED.sub(lambda found: TYPOGRAPHY.get(found[0], " "), text)
+    """Replace curly quotes, dashes and unusual spaces by their ASCII forms, which the model has seen in training."""
+    return _FANCY_PUNCTUATION.sub(lambda found: TYPOGRAPHY.get(found[0], " "), text)
 
 
 def flatten(marked: Marked, has_placeholders: bool) -> tuple[str, list[Edit]]:
-    """The text with one character for each tag, and the edits that stand for the tags."""
+    """The text with one marker character in place of each tag, and an edit for each tag."""
     parts, edits, size = [], [], 0
     for item in marked:
         if isinstance(item, str):
@@ -75,7 +76,7 @@ def flatten(marked: Marked, has_placeholders: bool) -> tuple[str, list[Edit]]:
 
 
 def span_edits(spans: Iterable[Span]) -> Iterator[Edit]:
-    """Put a placeholder for each."""
+    """The edits that replace each span by a placeholder."""
     return (Edit(span.start, 5, span.end, span) for span in spans)
 
 
@@ -85,7 +86,7 @@ def term_edits(start: int, end: int, translation: str) -> list[Edit]:
 
 
 def apply(line: str, edits: Iterable[Edit]) -> Annotated:
-    """The edits must not overlap."""
+    """Apply the edits, which must not overlap, and collect their spans, marks and breaks."""
     found, parts, done = Annotated("", [], [], []), [], 0
     for start, _, end, value in sorted(edits, key=lambda edit: edit[:2]):
         parts.append(line[done:start])
@@ -104,7 +105,10 @@ def apply(line: str, edits: Iterable[Edit]) -> Annotated:
 
 
 class Annotator:
-    """Finds tags, list markers, spans, terms and capitals. `Segmenter` explains the arguments."""
+    """Finds a line's tags, list markers, spans, glossary terms and ALL-CAPS passages.
+
+    See `Segmenter` for the options.
+    """
 
     def __init__(self, subwords: Subwords, languages: tuple[str, str]) -> None:
         self._subwords, self.find_spans = subwords, SpanFinder(subwords, languages)
@@ -120,20 +124,23 @@ class Annotator:
             prefix = None
         spans = self.find_spans(line) if placeholders else []
         if glossary is not None:
-            terms, spans = _settle(glossary.find(line), spans)
+            terms, spans = _resolve_overlaps(glossary.find(line), spans)
             if placeholders and not hints:
                 whole = [term for term in terms if MARK not in line[term[0] : term[1]]]  # a span cannot hold a tag
                 spans += [Span(start, end, Kind.TERM, line[start:end], target) for start, end, target in whole]
                 terms = sorted(set(terms).difference(whole))
             edits += [edit for term in terms for edit in term_edits(*term)]
         if _TWO_CAPITALS.search(line):
-            line = self._fold_capitals(line, spans, edits, placeholders)
+            line = self._truecase(line, spans, edits, placeholders)
         found = apply(line, [*edits, *span_edits(spans)])
         found = found._replace(breaks=[prefix[0], *found.breaks]) if prefix else found
-        return _with_notes_apart(found) if found.spans else found
+        return _split_off_footnotes(found) if found.spans else found
 
-    def _fold_capitals(self, line: str, spans: list[Span], edits: list[Edit], placeholders: bool) -> str:
-        """Adds to `spans` and `edits`."""
+    def _truecase(self, line: str, spans: list[Span], edits: list[Edit], placeholders: bool) -> str:
+        """Return the line with its ALL-CAPS words truecased.
+
+        Appends acronyms to `spans`, and passage marks to `edits`.
+        """
         hidden = list(line)
         for span in spans:
             hidden[span.start : span.end] = "0" * (span.end - span.start)
@@ -148,15 +155,15 @@ class Annotator:
         return "".join(letters)
 
 
-def _with_notes_apart(annotated: Annotated) -> Annotated:
-    """A footnote's mark after a stop, as in "It works.[1] Try it", belongs to neither sentence."""
+def _split_off_footnotes(annotated: Annotated) -> Annotated:
+    """Put breaks around a footnote marker after a full stop, as in "It works.[1] Try it". It is in neither sentence."""
     old, breaks = iter(annotated.breaks), list[Tag | str]()
 
     def replace(found: re.Match[str]) -> str:
         breaks.extend([next(old)] if found[0] == BREAK else ["", ""])
         return BREAK if found[0] == BREAK else BREAK + found[0] + BREAK
 
-    return annotated._replace(text=_NOTE_OR_BREAK.sub(replace, annotated.text), breaks=breaks)
+    return annotated._replace(text=_FOOTNOTE_OR_BREAK.sub(replace, annotated.text), breaks=breaks)
 
 
 def _shifted(edit: Edit, by: int) -> Edit:
@@ -165,10 +172,10 @@ def _shifted(edit: Edit, by: int) -> Edit:
     return Edit(start + by, rank, end + by, moved)
 
 
-def _settle(
+def _resolve_overlaps(
     terms: Sequence[tuple[int, int, str]], spans: Sequence[Span]
 ) -> tuple[list[tuple[int, int, str]], list[Span]]:
-    """A term takes the place of the spans inside it, as "Windows 11" does. Inside a span, such as a URL, it is none."""
+    """Drop the spans inside a term, such as the 11 of "Windows 11", and the terms inside a span, such as a URL."""
     inside = {at for span in spans for at in range(span.start + 1, span.end)}
     kept = [term for term in terms if term[0] not in inside and term[1] not in inside]
     covered = {at for start, end, _ in kept for at in range(start, end)}

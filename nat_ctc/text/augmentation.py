@@ -1,4 +1,4 @@
-"""A training pair as the model meets text when it translates: with placeholders, and with a glossary's hints."""
+"""Give training pairs the placeholders and glossary hints that the model will see when it translates."""
 
 import re
 from collections import defaultdict, deque
@@ -15,14 +15,15 @@ from nat_ctc.text.spans import Span
 from nat_ctc.text.subwords import GAP
 from nat_ctc.text.verbatim import HINT, Kind
 
-_NAMES = 1 / 8  # the share of training pairs in which names that both sides share are covered too
-_SUBSTITUTED = 1 / 3  # the share of hints that are no true translation, and so teach the model to trust its hints
-_PHRASES = 1 / 3  # the share of hints that take in the next word too, where they can
-_MOST_HINTS, _WORDS_A_HINT = 3, 6
+_NAME_PLACEHOLDER_RATE = 1 / 8  # the share of pairs in which names on both sides get placeholders too
+# The share of hints that are swapped for another word, in the target too. This teaches the model to copy its hints.
+_SUBSTITUTION_RATE = 1 / 3
+_PHRASE_RATE = 1 / 3  # the share of hints that extend to the next word, where possible
+_MAX_HINTS, _WORDS_PER_HINT = 3, 6
 
 
-def _untagged(line: str) -> str:
-    """The model never reads tags. One that stands for a word becomes a format field, which it reads alike."""
+def _strip_tags(line: str) -> str:
+    """Remove tags, which the model never sees. A tag that stands for a word becomes `{}`, and so gets a placeholder."""
     if not re.search(r"[<*_~`\[]", line):
         return flatten([line], False)[0]
     texts = {Role.WORD: "{}", Role.BREAK: " "}
@@ -31,13 +32,13 @@ def _untagged(line: str) -> str:
 
 
 def _shared_spans(segmenter: Segmenter, source: str, target: str) -> dict[Span, Span]:
-    """For each span of the source that the target keeps, its place there."""
+    """Map each span of the source that also occurs in the target to its span there."""
     find, places, shared = segmenter.annotator.find_spans, defaultdict[str, deque[Span]](deque), {}
     spans = find(source) if HINT.search(source) else []
     for other in find(target) if spans else ():
         places[digits(other.source) or other.source].append(other)
     taken = bytearray(len(target))
-    for span in sorted(spans, key=lambda span: span.kind != Kind.DATE):  # a date goes before the numbers in it
+    for span in sorted(spans, key=lambda span: span.kind != Kind.DATE):  # match dates first, before the numbers in them
         text, others = str(span.text), places[digits(str(span.text)) or span.source]
         while others and any(taken[others[0].start : others[0].end]):
             others.popleft()
@@ -50,16 +51,16 @@ def _shared_spans(segmenter: Segmenter, source: str, target: str) -> dict[Span, 
 
 
 def _shared_names(source: str, target: str) -> dict[Span, Span]:
-    """Few corpora have enough addresses or foreign words to learn their placeholders from; names stand in."""
+    """Names that occur on both sides. Few corpora have enough addresses or foreign words to learn placeholders from."""
     names = {found[0].lower(): found for found in WORD.finditer(target) if not found[0].islower()}
     pairs = ((found, names.pop(found[0].lower(), None)) for found in WORD.finditer(source))
     return {Span(*a.span(), Kind.NAME, a[0], a[0]): Span(*b.span(), Kind.NAME, b[0], b[0]) for a, b in pairs if b}
 
 
 def _terms(lexicon: Lexicon, source: str, target: str, rng: Random) -> Iterator[tuple[int, int, int, int, str]]:
-    """Terms in a random order: each one's range in the source and in the target, and its translation.
+    """Yield aligned terms in a random order: (source start, source end, target start, target end, translation).
 
-    As in a glossary, the translation need not have the form that the sentence needs (Dinu et al., 2019).
+    As in a glossary, the translation need not be inflected as the sentence needs it (Dinu et al., 2019).
     """
     links = []
     for word in WORD.finditer(source):
@@ -69,7 +70,7 @@ def _terms(lexicon: Lexicon, source: str, target: str, rng: Random) -> Iterator[
             links.append((*word.span(), *found.span(), hint))
     for at in rng.sample(range(len(links)), len(links)):
         start, end, first, last, hint = links[at]
-        if at + 1 < len(links) and source[end : links[at + 1][0]] == " " and rng.random() < _PHRASES:
+        if at + 1 < len(links) and source[end : links[at + 1][0]] == " " and rng.random() < _PHRASE_RATE:
             first, last = min(first, links[at + 1][2]), max(last, links[at + 1][3])
             whole = (word for word in WORD.finditer(target) if word.end() > first and word.start() < last)
             if len(words := list(whole)) in (1, 2):
@@ -85,13 +86,14 @@ def _with_hints(
     """The edits that mark some terms in the source, and the words to replace in the target."""
     taken = [(a.start, a.end, b.start, b.end) for a, b in shared.items()]
     edits, replaced = list[Edit](), []
-    wanted = rng.randint(1, min(_MOST_HINTS, 1 + source.count(" ") // _WORDS_A_HINT))
+    wanted = rng.randint(1, min(_MAX_HINTS, 1 + source.count(" ") // _WORDS_PER_HINT))
     for start, end, first, last, hint in _terms(lexicon, source, target, rng):
         if any((start < b and a < end) or (first < d and c < last) for a, b, c, d in taken):
             continue
         is_content_word = not hint.islower() or len(hint) > 7
-        if is_content_word and target.startswith(hint, first) and rng.random() < _SUBSTITUTED:
-            last, hint = first + len(hint), lexicon.rhyme(hint, rng)
+        if is_content_word and target.startswith(hint, first) and rng.random() < _SUBSTITUTION_RATE:
+            last = first + len(hint)
+            hint = lexicon.rhyme(hint, rng)
             if not any(first < d and c < last for _, _, c, d in taken):
                 replaced.append((first, last, hint))
         taken.append((start, end, first, last))
@@ -102,7 +104,7 @@ def _with_hints(
 
 
 def as_learnt(segmenter: Segmenter, source: str, target: str) -> tuple[list[int], list[int]]:
-    """Both sides as the model has learnt to read and write them, for it to score."""
+    """Encode a pair for scoring, in the form that the model was trained on: with or without placeholders."""
     if segmenter.placeholders:
         return training_pair(segmenter, source, target, None)
     sources, targets = segmenter.subwords.encode([source, target])
@@ -112,20 +114,20 @@ def as_learnt(segmenter: Segmenter, source: str, target: str) -> tuple[list[int]
 def training_pair(
     segmenter: Segmenter, source: str, target: str, rng: Random | None, lexicon: Lexicon | None = None
 ) -> tuple[list[int], list[int]]:
-    """Both sides, with a placeholder for each span that the target keeps; and with hints, given a `lexicon`.
+    """Encode both sides, with a placeholder for each span that occurs in both. With a `lexicon`, add glossary hints.
 
-    With `rng`, all placeholders get equal practice.
+    With `rng`, the first placeholder slot is random, so that all slots are trained equally.
     """
-    source, target = _untagged(source), _untagged(target)
+    source, target = _strip_tags(source), _strip_tags(target)
     shared = _shared_spans(segmenter, source, target)
-    if rng and not shared and rng.random() < _NAMES:
+    if rng and not shared and rng.random() < _NAME_PLACEHOLDER_RATE:
         shared = _shared_names(source, target)
     spans = sorted(shared, key=lambda span: span.start)
     symbols = placeholders_for(spans, rng.randrange(SLOTS) if rng else 0)
     edits, replaced = _with_hints(lexicon, source, target, shared, rng) if rng and lexicon else ([], [])
     annotated = apply(source, [*edits, *span_edits(spans)])
     sources, _ = segmenter.encode(*without_marks(typewriter(annotated.text), iter(annotated.marks)))
-    # A span that is set apart in the source is set apart in the target too, and `restore` joins it again.
+    # If spaces were added around a span in the source, add them in the target too. `restore` removes them again.
     for span, seen in zip(spans, annotated.spans, strict=True):
         other = shared[span]
         is_left = seen.joins_left and target[other.start - 1 : other.start].isalpha()

@@ -8,7 +8,7 @@ from functools import lru_cache
 from nat_ctc.text.lines import normalise
 from nat_ctc.text.markup import MARK
 
-# A hyphen between letters counts as a space, and a tag as nothing.
+# A hyphen between letters counts as a space, and tags are ignored.
 _TOKEN = re.compile(rf"[^\W_]+|(?!(?<=[^\W\d_])[-‐‑][^\W\d_])[^ \t\u00a0\u202f{MARK}]")
 _ENGLISH_PLURALS = [
     ("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"), ("ices", "ex"), ("ices", "ix"), ("ses", "sis"),
@@ -32,7 +32,8 @@ def _singulars(word: str) -> Iterator[str]:
 
 
 class Glossary:
-    """Terms match as whole words, in any case, and in English also in the plural. An acronym keeps to its capitals.
+    """Terms match as whole words, in any case, and in English also in the plural. An ALL-CAPS term matches only
+    capitals.
 
     A lookup goes word by word through hash tables, so its time does not depend on the number of terms.
     """
@@ -56,9 +57,9 @@ class Glossary:
     def _translation(self, prefix: str, word: str, written: str) -> str | None:
         for form in (word, *(_singulars(word) if self._is_english else ())):
             if entries := self._terms.get(f"{prefix} {form}"):
-                fitting = [source for source in entries if not source.isupper() or written.startswith(source[:2])]
-                if fitting:  # of "Apple" and "apple", the one that starts as the text does
-                    return entries[max(fitting, key=lambda source: (source == written, source[0] == written[0]))]
+                matching = [source for source in entries if not source.isupper() or written.startswith(source[:2])]
+                if matching:  # given "Apple" and "apple", prefer the one whose case matches the text
+                    return entries[max(matching, key=lambda source: (source == written, source[0] == written[0]))]
         return None
 
     def find(self, line: str) -> list[tuple[int, int, str]]:
@@ -85,7 +86,7 @@ class Glossary:
 
 @lru_cache(maxsize=4096)
 def usage(term: str) -> re.Pattern[str]:
-    """What finds a target term in a translation, also where it is inflected or part of a compound."""
+    """A pattern that finds a target term in a translation, even if it is inflected or part of a compound."""
     stems = re.sub(r"(?<=\w{4})(?:e[nmrs]?|[ns])(?![^ ])", "", term.lower())
     pattern = "".join(_UMLAUTS.get(letter) or re.escape(letter) for letter in stems)
     return re.compile(pattern if len(stems) > 3 else rf"(?<!\w){pattern}(?=(?:e[nrs]?|[ns])?(?!\w))", re.IGNORECASE)

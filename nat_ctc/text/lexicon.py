@@ -1,4 +1,4 @@
-"""Which words translate each other in a corpus, by how often they come together."""
+"""A bilingual lexicon, estimated from how often words co-occur in sentence pairs."""
 
 import re
 from collections import defaultdict
@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 WORD = re.compile(r"\b[^\W\d_]{3,}\b")
-_FUNCTION_WORDS = 100  # the commonest words, which no glossary lists
-_FEWEST_PAIRS, _LEAST_MERIT, _MOST_TRANSLATIONS = 3, 0.03, 4
+_FUNCTION_WORDS = 100  # this many of the most frequent words are skipped, as no glossary lists them
+_MIN_PAIRS, _MIN_SCORE, _MAX_TRANSLATIONS = 3, 0.03, 4
 
 
 def presence(sentences: Iterable[Iterable[int]], symbols: int) -> Any:
-    """Whether each sentence has each symbol, as a sparse matrix."""
+    """A sparse binary (sentences, symbols) matrix: whether each sentence contains each symbol."""
     from scipy.sparse import csr_array  # slow to import
 
     sets = [set(ids) for ids in sentences]
@@ -24,40 +24,46 @@ def presence(sentences: Iterable[Iterable[int]], symbols: int) -> Any:
     return csr_array((np.ones(len(columns), np.float32), columns, offsets), (len(sets), symbols))
 
 
-def _numbered[T: Hashable](sentences: Iterable[Iterable[T]]) -> tuple[list[T], Any]:
+def _content_words[T: Hashable](sentences: Iterable[Iterable[T]]) -> tuple[list[T], Any]:
     """The words that are neither very rare nor very common, and their `presence`."""
     numbers: dict[T, int] = {}
     rows = [[numbers.setdefault(word, len(numbers)) for word in words] for words in sentences]
     matrix, words = presence(rows, len(numbers)), list(numbers)
     counts = matrix.sum(0)
     order = np.argsort(-counts, kind="stable")[min(_FUNCTION_WORDS, len(words) // 10) :]
-    kept = order[counts[order] >= _FEWEST_PAIRS]
+    kept = order[counts[order] >= _MIN_PAIRS]
     return [words[at] for at in kept], matrix[:, kept]
 
 
 class Lexicon:
-    """For each source word in lower case, its likeliest `translations`, by `p(target | source) p(source | target)`."""
+    """Maps each lowercased source word to its best `translations`, ranked by `p(target | source) p(source | target)`."""
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         self.translations = dict(self._ranked(sources, targets))
-        self._rhymes = defaultdict[tuple[bool, str], list[str]](list)
+        self._by_ending = defaultdict[tuple[bool, str], list[str]](list)
         for word in sorted(set(chain.from_iterable(self.translations.values()))):
-            self._rhymes[word[0].isupper(), word[-2:]].append(word)
+            self._by_ending[word[0].isupper(), word[-2:]].append(word)
 
     @staticmethod
     def _ranked(sources: Sequence[str], targets: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
-        source_words, read = _numbered(WORD.findall(line.lower()) for line in sources)
-        target_words, written = _numbered(map(WORD.findall, targets))
-        together, source_counts, target_counts = (read.T @ written).tocsr(), read.sum(0), written.sum(0)
+        source_words, in_sources = _content_words(WORD.findall(line.lower()) for line in sources)
+        target_words, in_targets = _content_words(map(WORD.findall, targets))
+        cooccurrences, source_counts, target_counts = (
+            (in_sources.T @ in_targets).tocsr(),
+            in_sources.sum(0),
+            in_targets.sum(0),
+        )
         for at, word in enumerate(source_words):
-            row = slice(*together.indptr[at : at + 2])
-            partners, counts = together.indices[row], together.data[row]
-            merits = counts**2 / (source_counts[at] * target_counts[partners]) * (counts >= _FEWEST_PAIRS)
-            least = max(_LEAST_MERIT, merits.max(initial=0) / 4)
-            best = [partners[k] for k in np.argsort(-merits, kind="stable")[:_MOST_TRANSLATIONS] if merits[k] >= least]
+            row = slice(*cooccurrences.indptr[at : at + 2])
+            partners, counts = cooccurrences.indices[row], cooccurrences.data[row]
+            scores = counts**2 / (source_counts[at] * target_counts[partners]) * (counts >= _MIN_PAIRS)
+            threshold = max(_MIN_SCORE, scores.max(initial=0) / 4)
+            best = [
+                partners[k] for k in np.argsort(-scores, kind="stable")[:_MAX_TRANSLATIONS] if scores[k] >= threshold
+            ]
             if best:
                 yield word, [target_words[partner] for partner in best]
 
     def rhyme(self, word: str, rng: Random) -> str:
         """Another target word with the same ending, which often has the same gender and inflection."""
-        return rng.choice(self._rhymes.get((word[0].isupper(), word[-2:]), [word]))
+        return rng.choice(self._by_ending.get((word[0].isupper(), word[-2:]), [word]))

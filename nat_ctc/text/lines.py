@@ -1,4 +1,4 @@
-"""Lines of text, as people save them. Only a line feed ends a line."""
+"""Read and normalise lines of text. Only a line feed ends a line."""
 
 import lzma
 import re
@@ -12,7 +12,7 @@ from typing import Any
 
 MOST_LINE_BYTES = 1 << 22
 _BLOCK_BYTES = 1 << 18
-# What some reader or other would take for the end of a line, and the byte-order mark.
+# Characters that some programs treat as line ends, and the byte-order mark.
 _BREAKS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029\ufeff"
 _ANY_BREAK = re.compile(f"[\n{_BREAKS}]")
 # Colour codes, controls, soft hyphens, zero-width spaces and direction marks. Joiners stay: they shape emoji and words.
@@ -32,14 +32,14 @@ def normalise(text: str) -> str:
 
 
 def visible(text: str) -> str:
-    """`spaced`, and without the characters that a reader does not see."""
+    """Like `spaced`, but also remove invisible characters."""
     if text.isprintable():
         return unicodedata.normalize("NFC", text)
     return unicodedata.normalize("NFC", _INVISIBLE.sub("", _ANY_BREAK.sub(" ", text.replace("\ufeff", ""))))
 
 
 def indented_lines(text: str) -> list[str]:
-    """`normalise` for each line, several times as fast; but a line keeps its indent."""
+    """Split into lines and `normalise` each, but keep indentation. It is several times as fast as a call per line."""
     text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
     for mark in _BREAKS:
         text = text.replace(mark, " ")
@@ -47,7 +47,7 @@ def indented_lines(text: str) -> list[str]:
 
 
 def check_length(size: int, where: str) -> None:
-    """Refuse a line of `size` bytes that is too long to be one."""
+    """Reject a line of `size` bytes if it is over the limit."""
     if size > MOST_LINE_BYTES:
         raise ValueError(f"{where} is longer than {MOST_LINE_BYTES:,} bytes. Break it into paragraphs.")
 
@@ -62,7 +62,7 @@ def _decoded(data: bytes, name: object, lines_before: int) -> str:
 
 
 def stream_blocks(stream: Any, name: object) -> Iterator[str]:
-    """Whole lines as soon as they arrive, many at a time, without the last one's line feed."""
+    """Yield blocks of complete lines as soon as they arrive. A block has no final line feed."""
     number, pending = 0, bytearray()
     while data := stream.read1(_BLOCK_BYTES):
         if not number and b"\0\n\0" in data:
@@ -81,24 +81,24 @@ def stream_blocks(stream: Any, name: object) -> Iterator[str]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """The bytes of a file, which may be compressed. An `OSError` in the block counts as this file's."""
+    """Open a file, which may be compressed, as bytes. An `OSError` in the block is reported as damage to this file."""
     from xopen import xopen  # slow to import, and standard input does not need it
 
     with xopen(path, "rb", threads=0) as stream:
         try:
             yield stream
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            raise ValueError(f"{path} cannot be read to its end: {error}. Get a whole copy.") from None
+            raise ValueError(f"{path} cannot be read to its end: {error}. Get a complete copy.") from None
 
 
 def text_blocks(path: Path) -> Iterator[str]:
-    """Whole lines of a UTF-8 file, many at a time, without the last one's line feed."""
+    """Yield blocks of complete lines from a UTF-8 file. A block has no final line feed."""
     with opened(path) as stream:
         yield from stream_blocks(stream, path)
 
 
 def raw_lines(path: Path) -> Iterator[str]:
-    """For formats with a syntax of their own: lines without byte-order marks and carriage returns, but unstripped."""
+    """Lines without byte-order marks and carriage returns, but not stripped or normalised, for formats such as CSV."""
     for block in text_blocks(path):
         yield from block.replace("\ufeff", "").replace("\r\n", "\n").removesuffix("\r").replace("\r", " ").split("\n")
 

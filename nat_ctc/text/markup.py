@@ -1,4 +1,4 @@
-"""Text with inline markup, as documents hand it to a translator and get it back."""
+"""Text with inline markup: the form in which documents pass text to a translator and get it back."""
 
 import re
 from collections import Counter
@@ -14,9 +14,9 @@ class Role(Enum):
 
     OPEN = auto()  # starts an element, whose content is translated with the words around it
     CLOSE = auto()  # ends the innermost open element
-    VOID = auto()  # has no content and is no word, as a comment or an image
+    VOID = auto()  # has no content and is not a word, such as a comment or an image
     BREAK = auto()  # ends a sentence, as <br> does
-    WORD = auto()  # stands for a word that stays as it is, as <code>ls</code> or a placeholder does
+    WORD = auto()  # stands for an untranslated word, such as <code>ls</code> or a placeholder
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -40,7 +40,7 @@ BLOCKS = frozenset(
 UNTRANSLATED = frozenset({"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "tt", "var"})
 _STYLES = frozenset({"a", "b", "em", "font", "i", "mark", "s", "small", "span", "strong", "sub", "sup", "u", "wbr"})
 _BOOLEAN_ATTRIBUTES = "checked|controls|disabled|download|hidden|multiple|open|readonly|required|selected"
-_ATTRIBUTE = r"[\w:@.()\[\]-]++"  # templates have the likes of @click and [value]
+_ATTRIBUTE = r"[\w:@.()\[\]-]++"  # template languages have names such as @click and [value]
 _TOKEN = re.compile(
     rf"""(?P<comment> <!--(?:(?!-->|<!--).){{0,1000}}+--> | <[!?][A-Za-z][^<>]{{0,300}}+> )
     | < (?P<end>/)? (?P<name> (?!PRI[douxX])[A-Za-z][\w:.-]{{0,40}}+ | \d{{1,2}}(?=/?>) )
@@ -84,13 +84,13 @@ def _pairs(text: str, tokens: list[re.Match[str]]) -> dict[int, int]:
 
 def _lone_role(text: str, token: re.Match[str]) -> Role | None:
     """The role of a token that has no partner, or None if it is text."""
-    if token["words"]:  # only an end tag tells <video autoplay> from "if a<b and c>d"
+    if token["words"]:  # <video autoplay> is a tag only if it has an end tag; compare "if a<b and c>d"
         return None
     if token["layout"] or (token["pipe"] and text[0] == text[-1] == "|"):  # between the cells of a table
         return Role.BREAK
     if token["comment"] or (token["name"] or "").lower() in _STYLES:
         return Role.VOID
-    if token["name"]:  # between words, as in "Replace <file> with" or "Click <img src=a.png> to", it is one of them
+    if token["name"]:  # between spaces, as in "Replace <file> with", the tag acts as a word
         touches = (text[token.start() - 1 : token.start()] + text[token.end() : token.end() + 1]).strip(" .,;:!?()\"'")
         return Role.VOID if touches else Role.WORD
     return Role.WORD if token["code"] else None
@@ -121,7 +121,7 @@ def parse(text: str) -> Marked:
 
 
 def spelt_out(text: str) -> str:
-    """With the characters for the references that are part of a word, as in `caf&eacute;` and `don&#39;t`."""
+    """Decode the character references that are part of a word, as in `caf&eacute;` and `don&#39;t`."""
 
     def replace(found: re.Match[str]) -> str:
         character, (start, end) = unescape(found[0]), found.span()

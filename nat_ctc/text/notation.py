@@ -1,4 +1,4 @@
-"""Write numbers and dates as the target language does. Babel has CLDR's conventions."""
+"""Convert numbers and dates to the target language's format, using CLDR's conventions from Babel."""
 
 import re
 import unicodedata
@@ -9,12 +9,12 @@ from typing import Any
 from nat_ctc.text.markup import MARK
 from nat_ctc.text.verbatim import MONTH, SEPARATORS, UNIT
 
-# Babel has no written ordinals. Where a language is not listed, an ordinal stays as it is.
+# Ordinal suffixes, which Babel lacks. For a language that is not listed, an ordinal is left unchanged.
 _ORDINALS = dict.fromkeys("cs da de et fi hr hu is lv nb no pl sk sl sr tr".split(), ".")
 _ORDINALS |= {"es": "º", "fr": "e", "it": "º", "nl": "e", "pt": "º"}
-_FIGURES = re.compile(r"(?<![\d.,:/])[.,]?\d++(?:[.,]\d++)*+(?![:/]\d)")
+_NUMERAL = re.compile(r"(?<![\d.,:/])[.,]?\d++(?:[.,]\d++)*+(?![:/]\d)")
 _SUFFIX = re.compile(rf"(?<=\d)(?:(?P<ordinal>st|nd|rd|th)|{UNIT})$")
-# What makes a number such as 3.14 a label or a time, and no quantity.
+# Context that shows a number such as 3.14 to be a version, a section or a time, and not a quantity.
 _PRODUCTS = "Android|Angular|Bluetooth|Debian|Django|Firefox|Java|Linux|Node|Python|Ruby|Rust|Ubuntu|Windows|[A-Z]{3,5}"
 _CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|CZK|AUD|CAD|INR|SEK|Rs"
 _LABEL = re.compile(
@@ -55,7 +55,10 @@ def _locale(language: str) -> Any:
 
 @cache
 def _conversion(languages: tuple[str, str]) -> tuple[re.Pattern[str], dict[int, str]] | None:
-    """What a quantity looks like in the source language, and a table from its separators to the target's."""
+    """A pattern for quantities in the source language, and a table from its separators to the target's.
+
+    Returns None if the separators are the same, or a language is unknown.
+    """
     from babel.numbers import get_decimal_symbol, get_group_symbol
 
     if None in (locales := list(map(_locale, languages))):
@@ -69,7 +72,8 @@ def _conversion(languages: tuple[str, str]) -> tuple[re.Pattern[str], dict[int, 
 
 def _is_label(text: str, before: str, after: str) -> bool:
     """Whether a number such as 3.14 is a version, a section or a time."""
-    if len(re.findall("[A-Z]{2,}", around := f"{before} {after}")) > 1 and around.isupper():  # no capital marks a name
+    # In ALL-CAPS text, capitals do not indicate a name.
+    if len(re.findall("[A-Z]{2,}", around := f"{before} {after}")) > 1 and around.isupper():
         before, after = before.lower(), after.lower()
     if not re.fullmatch(r"\d+\.\d+(?:[-–]\d+\.\d+)?", text) or _QUANTITY.match(after):
         return False
@@ -98,11 +102,14 @@ def number(line: str, start: int, end: int, languages: tuple[str, str]) -> str:
     def convert(found: re.Match[str]) -> str:
         return "0" * (found[0][0] in ".,") + found[0].translate(table) if quantity.fullmatch(found[0]) else found[0]
 
-    return _FIGURES.sub(convert, text)
+    return _NUMERAL.sub(convert, text)
 
 
 def english_date(text: str, language: str) -> str | None:
-    """A day and a month, perhaps with a year, in `language`. None if there is no such date or language."""
+    """An English date (a day, a month and perhaps a year) in `language`.
+
+    None for an invalid date or an unknown language.
+    """
     from babel.dates import format_date, format_skeleton
 
     [month], [day, *year] = re.findall(MONTH, text.title()), map(int, re.findall(r"\d+", text))

@@ -15,7 +15,7 @@ def tokenizer_for(language: str) -> str:
 
 
 class Scores(NamedTuple):
-    """Of a corpus. The length ratio is the translations' tokens over the references'."""
+    """A corpus's scores. The length ratio is the number of translation tokens over that of reference tokens."""
 
     bleu: float
     chrf: float
@@ -25,14 +25,14 @@ class Scores(NamedTuple):
         return f"BLEU {self.bleu:.2f}, chrF {self.chrf:.2f}, length ratio {self.length_ratio:.3f}"
 
     def improves_on(self, other: Scores) -> bool:
-        """BLEU can be bought by cutting sentences short, so a gain counts only if chrF does not fall."""
+        """Cutting sentences short can raise BLEU, so a gain in BLEU counts only if chrF does not fall."""
         return self.bleu > other.bleu and self.chrf >= other.chrf
 
 
 class Scorer:
-    """`Scores` by way of sacreBLEU's counts, which add up over the parts of a corpus."""
+    """Computes `Scores` from sacreBLEU's sufficient statistics, which can be summed over batches or processes."""
 
-    _OF_BLEU, STATISTICS = 10, 28
+    _BLEU_STATISTICS, STATISTICS = 10, 28  # BLEU's come first, then chrF's
 
     def __init__(self, tokenizer: str = "13a") -> None:
         self._bleu, self._chrf = BLEU(tokenize=tokenizer, force=True), CHRF()
@@ -42,8 +42,10 @@ class Scorer:
         return [sum(column) for each in rows for column in zip(*each, strict=True)]
 
     def scores(self, statistics: list[int]) -> Scores:
-        bleu = self._bleu._compute_score_from_stats(statistics[: self._OF_BLEU])
-        return Scores(bleu.score, self._chrf._compute_score_from_stats(statistics[self._OF_BLEU :]).score, bleu.ratio)
+        bleu = self._bleu._compute_score_from_stats(statistics[: self._BLEU_STATISTICS])
+        return Scores(
+            bleu.score, self._chrf._compute_score_from_stats(statistics[self._BLEU_STATISTICS :]).score, bleu.ratio
+        )
 
     def __call__(self, hypotheses: Sequence[str], references: Sequence[str]) -> Scores:
         return self.scores(self.statistics(hypotheses, references))
@@ -58,7 +60,7 @@ def lowercase_tokenise(lines: Sequence[str], language: str) -> list[str]:
 
 
 def repeated_words(lines: Sequence[str]) -> float:
-    """The percentage of words that repeat the word before them: the stutter of one-pass models."""
+    """The percentage of words that repeat the previous word, a typical error of non-autoregressive models."""
     words = [line.split() for line in lines]
     return 100 * sum(a == b for line in words for a, b in pairwise(line)) / max(sum(map(len, words)), 1)
 

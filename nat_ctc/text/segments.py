@@ -1,4 +1,4 @@
-"""A line as the model reads it: one sentence at a time, with a placeholder for each span, and without its tags."""
+"""Turn a line into the model's input: one segment per sentence, with placeholders for spans and without tags."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -18,13 +18,13 @@ from nat_ctc.text.subwords import GAP, HINT_MARKS, PLACEHOLDERS, Subwords
 from nat_ctc.text.verbatim import HINT
 
 MOST_TOKENS = 128  # in a segment
-SLOTS = len(PLACEHOLDERS) // 2  # for numbers, and as many for other spans
+SLOTS = len(PLACEHOLDERS) // 2  # the number of placeholder symbols for numbers, and for other spans
 _MAY_HAVE_MARKUP = re.compile(r"[<*_~`\[|\t]")
 _SPACE = rf"[^\S{GAP}{MARK}]"
 _LEADING = re.compile(rf"(?:{MARK}*+(?:{_SPACE}|$))*+")
 _TRAILING = re.compile(rf"(?:{MARK}*+{_SPACE})*+")  # for the reversed text
 
-type Placed[T] = list[tuple[float, T]]  # each with its position: 2.5 is the middle of the third token
+type Placed[T] = list[tuple[float, T]]  # items with their positions in tokens: 2.5 is the middle of the third token
 
 
 class Passage(NamedTuple):
@@ -36,7 +36,7 @@ class Passage(NamedTuple):
 
 
 class Padding(NamedTuple):
-    """Whether the source has a space `before` and `after` some tags in a row that hold no text, as an image does."""
+    """A sequence of `tags` adjacent tags with no text, such as an image, and whether the source has spaces around it."""
 
     tags: int
     before: bool
@@ -44,15 +44,16 @@ class Padding(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """Subword ids, what each placeholder among them stands for, and what to put back around their translation."""
+    """One input to the model: subword ids, the span of each placeholder, and the markup to restore in its translation."""
 
     ids: list[int]
     spans: Sequence[Span] = ()
-    before: Marked | None = None  # what comes between the last segment and this one, if not a space
+    before: Marked | None = None  # what separates it from the previous segment; None means one space
     tags: Sequence[tuple[float, Tag]] = ()
     capitals: Sequence[Passage] = ()
     terms: Sequence[Passage] = ()
-    padding: Mapping[Tag, Padding] | None = None  # for the whole line, in its first segment; by the first tag of a row
+    # For the whole line, stored in its first segment; keyed by each sequence's first tag.
+    padding: Mapping[Tag, Padding] | None = None
 
     @property
     def needs_alignment(self) -> bool:
@@ -60,7 +61,7 @@ class Segment(NamedTuple):
 
 
 def placeholders_for(spans: Iterable[Span], first: int = 0) -> list[int]:
-    """Numbers take their slots in turn, and so do the other spans."""
+    """The placeholder symbol of each span. Numbers cycle through their slots, and other spans through theirs."""
     used, symbols = [first, first], []
     for span in spans:
         kind = not span.is_numeric
@@ -70,7 +71,7 @@ def placeholders_for(spans: Iterable[Span], first: int = 0) -> list[int]:
 
 
 def without_marks(text: str, marks: Iterator[Mark]) -> tuple[str, Placed[Mark]]:
-    """The text, and the offset in it of each of its marks."""
+    """Remove the MARK characters from `text`. Also returns each mark with its offset in the result."""
     if MARK not in text:
         return text, []
     parts = re.sub(f"(?<= )({MARK}[{MARK} ]*)", lambda found: found[0].replace(" ", ""), text).split(MARK)
@@ -88,7 +89,7 @@ def _padding(annotated: Annotated) -> dict[Tag, Padding]:
 
 
 class Segmenter:
-    """For a model that has learnt `placeholders`, or to use the `hints` of a glossary, or neither."""
+    """Splits lines into segments. `placeholders` and `hints` say whether the model was trained with each of those."""
 
     def __init__(
         self,
@@ -102,7 +103,7 @@ class Segmenter:
         self.placeholders, self.hints, self.glossary = placeholders, hints, glossary
 
     def split(self, lines: Iterable[str | Marked]) -> list[list[Segment]]:
-        """The segments of each line; at least one. In a plain line, what looks like markup is markup."""
+        """The segments of each line; at least one. Inline markup in a plain string is recognised as markup."""
         return list(map(self._split, lines))
 
     def _split(self, line: str | Marked) -> list[Segment]:
@@ -119,7 +120,7 @@ class Segmenter:
         return segments
 
     def _chunks(self, annotated: Annotated) -> list[Segment]:
-        """White space around a break, and at either end, stays as it is."""
+        """Segment the text between breaks. White space around a break, and at either end, is preserved in `before`."""
         spans, marks, breaks = iter(annotated.spans), iter(annotated.marks), iter(annotated.breaks)
         segments, before = list[Segment](), list[str | Tag]()
 
@@ -146,7 +147,7 @@ class Segmenter:
 
     def _segments(self, text: str, spans: Iterator[Span], marks: Iterator[Mark]) -> list[Segment]:
         text, placed = without_marks(text, marks)
-        segments, first, is_shouting, has_spans = [], 0, False, GAP in text
+        segments, first, in_capitals, has_spans = [], 0, False, GAP in text
         for start, end in sentence_ranges(text, self.languages[0]):
             last = bisect_right(placed, end, first, key=itemgetter(0)) if end < len(text) else len(placed)
             ids, own = self.encode(text[start:end], [(at - start, mark) for at, mark in placed[first:last]])
@@ -154,10 +155,10 @@ class Segmenter:
             for part in self._cut(ids):
                 found = list(islice(spans, part.count(self.subwords.gap))) if has_spans else ()
                 segment = Segment(self.fill(part, placeholders_for(found)) if found else part, found)
-                if own or is_shouting:
+                if own or in_capitals:
                     count = bisect_right(own, offset + len(part), key=itemgetter(0))
-                    segment, is_shouting = _with_marks(
-                        segment, [(at - offset, m) for at, m in own[:count]], is_shouting
+                    segment, in_capitals = _with_marks(
+                        segment, [(at - offset, m) for at, m in own[:count]], in_capitals
                     )
                     own = own[count:]
                 segments.append(segment)
@@ -165,12 +166,16 @@ class Segmenter:
         return segments
 
     def encode(self, sentence: str, marks: Placed[Mark]) -> tuple[list[int], Placed[Mark]]:
-        """The ids, with a hint after each term if the model takes those; and the marks, by token and not by offset."""
+        """Encode a sentence, with a hint after each term if the model takes hints.
+
+        Also returns the marks, with their character offsets converted to token positions.
+        """
         [ids] = self.subwords.encode([sentence], threads=1)
         if not marks:
             return ids, marks
         texts = self.subwords.spell(ids)
-        ends = list(accumulate(map(len, texts), initial=-1))[1:]  # the first token has a space of its own
+        # -1 for the space that SentencePiece adds at the start.
+        ends = list(accumulate(map(len, texts), initial=-1))[1:]
         result, placed, done = list[int](), list[tuple[float, Mark]](), 0
         for offset, mark in marks:
             position: float = 0 if offset <= 0 else len(ids)
@@ -190,27 +195,31 @@ class Segmenter:
         return result + ids[done:], placed
 
     def fill(self, ids: list[int], symbols: Iterable[int]) -> list[int]:
-        """Put one of the `symbols` for each GAP."""
+        """Replace each GAP piece in `ids` by the next of `symbols`."""
         waiting = iter(symbols)
         return [next(waiting) if symbol == self.subwords.gap else symbol for symbol in ids]
 
     def _cut(self, ids: list[int]) -> Iterator[list[int]]:
-        """Cut an overlong sentence after a clause if possible, else between words, and never in a character."""
+        """Split an overlong sentence after a clause if possible, else between words, and never inside a character."""
         spellings, start = self.subwords.spellings, 0
 
-        def merit(at: int) -> tuple[int, bool, int]:
+        def cut_score(at: int) -> tuple[int, bool, int]:
             ends_clause = spellings[ids[at - 1]] in (",", ";", ":", "、", "，")
             return ends_clause + spellings[ids[at]].startswith(" "), self.subwords.starts_character(ids[at]), at
 
         while len(ids) - start > MOST_TOKENS:
-            end = max(range(start + MOST_TOKENS // 2, start + MOST_TOKENS + 1), key=merit)
+            end = max(range(start + MOST_TOKENS // 2, start + MOST_TOKENS + 1), key=cut_score)
             yield ids[start:end]
             start = end
         yield ids[start:]
 
 
-def _with_marks(segment: Segment, marks: Placed[Mark], is_shouting: bool) -> tuple[Segment, bool]:
-    """Capitals may go on from one segment to the next; `is_shouting` says whether they do."""
+def _with_marks(segment: Segment, marks: Placed[Mark], in_capitals: bool) -> tuple[Segment, bool]:
+    """Sort `marks` into the segment's tags, capitals and terms.
+
+    An ALL-CAPS passage may span segments. `in_capitals` says whether one is open at the start, and the returned flag
+    says whether one is open at the end.
+    """
     tags, capitals, terms, capitals_start, term_start = [], [], [], 0.0, 0.0
     for position, mark in marks:
         if isinstance(mark, Tag):
@@ -219,10 +228,10 @@ def _with_marks(segment: Segment, marks: Placed[Mark], is_shouting: bool) -> tup
             terms.append(Passage(term_start, position, mark))
         elif mark is Edge.TERM_START:
             term_start = position
-        elif is_shouting := mark is Edge.CAPITALS_START:
+        elif in_capitals := mark is Edge.CAPITALS_START:
             capitals_start = position
         else:
             capitals.append(Passage(capitals_start, position))
-    if is_shouting:
+    if in_capitals:
         capitals.append(Passage(capitals_start, len(segment.ids)))
-    return segment._replace(tags=tags, capitals=capitals, terms=terms), is_shouting
+    return segment._replace(tags=tags, capitals=capitals, terms=terms), in_capitals

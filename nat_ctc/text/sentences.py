@@ -13,10 +13,10 @@ _WINDOW = 20_000  # characters; on some texts, sentencex takes time quadratic in
 
 
 def _starts(text: str, language: str) -> list[int]:
-    try:  # sentencex panics at a space of several bytes before a stop
+    try:  # sentencex panics on a multi-byte space before a full stop
         sentences = sentencex.segment(language, re.sub(r"\s", " ", text.replace(GAP, "0")))
     except BaseException as error:
-        if type(error).__name__ != "PanicException":  # which cannot be imported
+        if type(error).__name__ != "PanicException":  # the class cannot be imported
             raise
         return []
     return list(accumulate(map(len, sentences[:-1])))
@@ -29,7 +29,7 @@ def sentence_ranges(text: str, language: str) -> list[Range]:
     cuts, first = [], 0
     while first < len(text):
         starts = [first + at for at in _starts(text[first : first + _WINDOW], language.split("_")[0])]
-        # A stop before a small letter ends an abbreviation, and one that no space follows is inside a word.
+        # A full stop before a lowercase letter ends an abbreviation, and one with no space after it is inside a word.
         cuts += [at for at in starts if not text[at].islower() and (text[at - 1] == " " or text[at - 1] > "\u052f")]
         is_unfinished = first + _WINDOW < len(text) and starts and starts[-1] > first + _WINDOW // 2
         first = starts[-1] if is_unfinished else first + _WINDOW

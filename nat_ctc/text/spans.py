@@ -11,14 +11,17 @@ from nat_ctc.text.verbatim import Kind, Verbatim
 
 TYPOGRAPHY = dict.fromkeys("‘’‚´", "'") | dict.fromkeys("“”„", '"') | dict.fromkeys("‐‑–—", "-") | {"…": "..."}
 _UNNAMED_FIELD = re.compile(r"%[-+#'\d.*]*+(?:<PRI|(?:hh|ll|[hlzLjt])?[A-Za-z@](?![A-Za-z_]))|\{(?:[!:][^{}]*)?\}")
-_NAME_BEFORE = re.compile(r"(?<!\w)[A-Z][a-z]+ $")
+_CAPITALISED_WORD_BEFORE = re.compile(r"(?<!\w)[A-Z][a-z]+ $")
 _YEAR = re.compile(r"(?:19|20)\d\d")
-_MOST_TAGS = 4  # between a span and a word that it touches
+_MAX_TAGS_BETWEEN = 4  # between a span and a word that it touches
 _NUMERIC = Kind.NUMBER, Kind.DATE
 
 
 class Span(NamedTuple):
-    """`line[start:end]`, its `source`, which becomes `text`. `ordered` spans keep their order."""
+    """A part of a line that gets a placeholder. `source` is `line[start:end]`, and `text` is what the translation gets.
+
+    `ordered` spans, such as positional format fields, keep their order.
+    """
 
     start: int
     end: int
@@ -26,7 +29,7 @@ class Span(NamedTuple):
     source: str
     text: str | Tag
     ordered: bool = False
-    joins_left: bool = False  # it touches a word, from which the model sees it set apart
+    joins_left: bool = False  # it touches the word before it; the model's input has a space there
     joins_right: bool = False
 
     @property
@@ -35,18 +38,21 @@ class Span(NamedTuple):
 
 
 class SpanFinder:
-    """For a model with these `subwords`."""
+    """Finds the spans of a line. Which letters count as foreign depends on the model's `subwords`."""
 
     def __init__(self, subwords: Subwords, languages: tuple[str, str]) -> None:
         self._subwords, self._languages = subwords, languages
         self._verbatim = Verbatim([*subwords.spellings, *TYPOGRAPHY])
 
     def __call__(self, line: str) -> list[Span]:
-        """In order. Spans that touch are one, and so are the groups of a card or telephone number."""
+        """The line's spans, in order.
+
+        Adjacent spans are merged, as are the digit groups of a card or telephone number.
+        """
         groups: list[list[Span]] = []
         for span in self._parts(line):
             if span.kind == Kind.NAME:
-                span = self._with_maker(line, span, groups[-1][-1].end if groups else 0)
+                span = self._extend_name(line, span, groups[-1][-1].end if groups else 0)
             if groups and _belong_together(line, groups[-1][-1], span):
                 groups[-1].append(span)
             else:
@@ -69,12 +75,12 @@ class SpanFinder:
                 for figures in re.compile(r"\d+").finditer(line, start, end):
                     yield Span(*figures.span(), Kind.NUMBER, figures[0], figures[0])
 
-    def _with_maker(self, line: str, name: Span, free_from: int) -> Span:
-        """An unknown, capitalised word before a name belongs to it, as in "Acme CloudSync"."""
-        maker = _NAME_BEFORE.search(line, max(name.start - 30, free_from), name.start)
-        if maker is None or capitals.is_known(self._subwords, maker[0][:-1]):
+    def _extend_name(self, line: str, name: Span, free_from: int) -> Span:
+        """Extend a name over an unknown capitalised word before it, as in "Acme CloudSync"."""
+        word = _CAPITALISED_WORD_BEFORE.search(line, max(name.start - 30, free_from), name.start)
+        if word is None or capitals.is_known(self._subwords, word[0][:-1]):
             return name
-        return name._replace(start=maker.start(), source=maker[0] + name.source, text=maker[0] + name.source)
+        return name._replace(start=word.start(), source=word[0] + name.source, text=word[0] + name.source)
 
 
 def _belong_together(line: str, first: Span, second: Span) -> bool:
@@ -99,12 +105,15 @@ def _merged(line: str, group: list[Span]) -> Span:
 
 
 def set_apart(line: str, span: Span) -> tuple[Span, str]:
-    """What stands for `span` in the model's text. A word that touched it would lose its word-start mark."""
-    left = line[max(span.start - _MOST_TAGS, 0) : span.start].rstrip(MARK)[-1:]
+    """The span with `joins_left` and `joins_right` set, and the text that replaces it in the model's input.
+
+    That text is GAP, with a space on each side that touches a word, so that the word is tokenised as usual.
+    """
+    left = line[max(span.start - _MAX_TAGS_BETWEEN, 0) : span.start].rstrip(MARK)[-1:]
     right = line[span.end : span.end + 2]
     if left.isalpha():  # as in H<sub>2</sub>O
-        right = line[span.end : span.end + _MOST_TAGS].lstrip(MARK)[:2]
-    # Scripts without case have no spaces either, and the ending of "1990s" is no word.
+        right = line[span.end : span.end + _MAX_TAGS_BETWEEN].lstrip(MARK)[:2]
+    # Add no space in scripts without case, which do not use spaces, or before the "s" of "1990s".
     is_left, is_right = (side.lower() != side.upper() for side in (left, right[:1]))
     is_right &= not (span.is_numeric and re.fullmatch(r"s\W?", right))
     joins_right = is_right and (is_left or not span.is_numeric)

@@ -17,14 +17,15 @@ BLANK, PAD, EOS, UNK = range(4)  # fairseq's <s>, <pad>, </s> and <unk>
 SMALLEST_VOCABULARY = 300  # the special symbols, the 256 bytes, and a few more
 _FIRST_BYTE, _RESERVED = 4, 4 + 256
 PLACEHOLDERS = range(_FIRST_BYTE + 0xF8, _RESERVED)  # the pieces of the bytes that UTF-8 never uses
-GAP = "\r"  # which no normalised line holds, and which is always one piece
-# The pieces before a term, between it and its translation, and after that. No normalised line holds these bytes either.
+GAP = "\r"  # stands for a span in text; it occurs in no normalised line, and always encodes as one piece
+# A glossary hint is encoded as: mark 0, the term, mark 1, its translation, mark 2. These bytes occur in no normalised
+# line.
 HINT_MARKS = range(_FIRST_BYTE + 0x1C, _FIRST_BYTE + 0x1F)
 _SPACE_MARK = "\u2581"
 
 
 class Subwords:
-    """Text to ids and back. A character without a piece is spelt in UTF-8 bytes, so nothing is unknown."""
+    """Converts text to ids and back. A character without a piece falls back to UTF-8 bytes, so nothing is unknown."""
 
     def __init__(self, model: bytes) -> None:
         self.model = model
@@ -32,7 +33,7 @@ class Subwords:
         self._line_feed, self.gap, *self._mark = self.in_bytes(f"\n{GAP}{_SPACE_MARK}")
         self.space: int = self._pieces[_SPACE_MARK]
         learnt = self._pieces.id_to_piece([*range(_RESERVED, len(self))])
-        # The text of each learnt piece; a special symbol or a byte has none.
+        # The text of each id. It is empty for special symbols and byte pieces.
         self.spellings = [""] * _RESERVED + [piece.replace(_SPACE_MARK, " ") for piece in learnt]
         self.lettered = {symbol for symbol, text in enumerate(self.spellings) if any(map(str.isalpha, text))}
 
@@ -52,7 +53,8 @@ class Subwords:
             for character in word:
                 counts[character] += count
         ranked = [character for character, _ in counts.most_common() if character != _SPACE_MARK]
-        # Leave a third of the room to longer pieces, however many characters the script has.
+        # Single characters get at most two thirds of the vocabulary, even in a script that has many. The rest fall back
+        # to bytes.
         unlearnt = dict.fromkeys(map(ord, counts.keys() - ranked[: (size - _RESERVED) * 2 // 3]), " ")
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
@@ -109,11 +111,12 @@ class Subwords:
 
     def encode(self, lines: Sequence[str], threads: int | None = None) -> list[list[int]]:
         """The ids of normalised lines, with no end-of-sentence mark. By default it uses all cores."""
-        # SentencePiece would read its own space mark as a space; a line feed, which no line has, stands in.
+        # SentencePiece would read a literal U+2581 as a space. Encode it as a line feed, which no line has, and swap it
+        # back.
         escaped = [line.replace(_SPACE_MARK, "\n") for line in lines]
         if len(lines) > 256 and threads != 1:
             encoded = self._pieces.encode(escaped, num_threads=threads or cores())
-        else:  # given a list, it would start a thread
+        else:  # given a list, SentencePiece would start a thread, which is slow for few lines
             encoded = list(map(self._pieces.encode, escaped))
         return [
             [i for symbol in ids for i in (self._mark if symbol == self._line_feed else [symbol])]
@@ -123,11 +126,11 @@ class Subwords:
         ]
 
     def decode(self, ids: Sequence[int]) -> str:
-        """One normalised line. Special symbols, and bytes that make no character, leave no trace."""
+        """One normalised line. Special symbols and invalid byte sequences are dropped."""
         return normalise("".join(self.spell(ids)))
 
     def spell(self, ids: Sequence[int]) -> list[str]:
-        """The text that each id adds. A character in several bytes belongs to the last."""
+        """The text that each id adds. A multi-byte character is given to its last byte."""
         if min(ids, default=_RESERVED) >= _RESERVED:
             return [self.spellings[symbol] for symbol in ids]
         pending = codecs.getincrementaldecoder("utf-8")("ignore")

@@ -15,7 +15,7 @@ from nat_ctc.text.words import capitalise, enforce_terms, to_words
 
 
 class Translation(NamedTuple):
-    """For each token, its log probability and, if known, the position of the source token that it comes from."""
+    """One segment's translation. `confidences` has each token's log probability, and `sources` its source position."""
 
     tokens: Sequence[int]
     score: float
@@ -24,7 +24,7 @@ class Translation(NamedTuple):
 
 
 class Token(NamedTuple):
-    """Some of a line's translation. `source` counts through the tokens of all segments, and is None for a space."""
+    """A piece of a line's translation. `source` indexes the tokens of all segments, and is None for inserted text."""
 
     text: str | Tag
     confidence: float
@@ -52,12 +52,13 @@ def copy_of(segment: Segment) -> Translation:
     positions, is_hint = [], False
     for position, symbol in enumerate(segment.ids):
         is_hint = symbol == HINT_MARKS[1] or (is_hint and symbol != HINT_MARKS[2])
-        positions += [position] * (not is_hint)
+        if not is_hint:
+            positions.append(position)
     return Translation([segment.ids[position] for position in positions], 0.0, [0.0] * len(positions), positions)
 
 
 def is_plain(segmenter: Segmenter, segments: Sequence[Segment], tokens: Sequence[int]) -> bool:
-    """Whether a line's translation is just the text of the `tokens` for its only segment."""
+    """Whether the line's translation is just the decoded `tokens`: it has one segment, and nothing to restore."""
     segment, subwords = segments[0], segmenter.subwords
     is_bare = len(segments) == 1 and not (segment.spans or segment.before or segment.needs_alignment)
     return is_bare and RESERVED.isdisjoint(tokens) and has_words(subwords, tokens) and has_words(subwords, segment.ids)
@@ -72,10 +73,10 @@ def join(
     length_penalty: float = 1.0,
     aligned: bool = False,
 ) -> list[Joined]:
-    """`found` has each segment's translations, best first. A runner-up differs from the best in one segment.
+    """The line's `nbest` translations, from each segment's translations in `found`, best first.
 
-    A score is a log probability over `(tokens + 1) ** length_penalty`. A token's source is that of its frame or,
-    if `aligned`, the token that it translates.
+    Each alternative differs from the best in exactly one segment. A score is a log probability divided by `(tokens + 1)
+    ** length_penalty`. A token's source is the position of its frame or, if `aligned`, of the token that it translates.
     """
     found = [_usable(segmenter, *each) for each in zip(segments, found, strict=True)]
     best = [options[0] for options in found]
@@ -94,7 +95,7 @@ def join(
 
 
 def _usable(segmenter: Segmenter, segment: Segment, options: Sequence[Translation]) -> Sequence[Translation]:
-    """A sentence with words never comes out without any: where the model has none for it, it stays as it is."""
+    """Drop the options that have no words although the source has some. If none is left, copy the source."""
     if is_wordless(segmenter, segment):
         return [copy_of(segment)]
     if has_words(subwords := segmenter.subwords, segment.ids):
@@ -127,7 +128,7 @@ def _concatenate(
 
 
 def _padded(tokens: list[Token], padding: Mapping[Tag, Padding]) -> list[Token]:
-    """Tags that hold no text land before a word. Give them the spaces that they had, as in "dog[^1] is"."""
+    """Restore the spaces around tags without text, as in "dog[^1] is". `place` puts such tags just before a word."""
     result, at = list[Token](), 0
     while at < len(tokens):
         size, before, after = padding.get(tokens[at].text, (1, False, False))  # type: ignore[arg-type]
@@ -154,12 +155,12 @@ def _render(
     is_marked = segment.needs_alignment or any(isinstance(span.text, Tag) for span in segment.spans)
     if not (is_marked or (aligned and pieces)):
         return pieces, sources
-    shares = align(segment.ids, part.tokens, sources, pieces, vectors)
+    alignment = align(segment.ids, part.tokens, sources, pieces, vectors)
     if aligned:
-        by_token = dict(zip((piece.token for piece in pieces), shares.argmax(1).tolist(), strict=True))
+        by_token = dict(zip((piece.token for piece in pieces), alignment.argmax(1).tolist(), strict=True))
         sources = [by_token.get(index, 0) for index in range(len(part.tokens))]
     if is_marked:
-        words = to_words(pieces, shares)
+        words = to_words(pieces, alignment)
         if words:
             enforce_terms(words, segment.terms)
             capitalise(words, segment, [symbol in subwords.lettered for symbol in segment.ids])
@@ -168,7 +169,7 @@ def _render(
 
 
 def _trimmed(pieces: list[Piece]) -> list[Piece]:
-    """Without white space at either end, or anything that would break the line."""
+    """Strip white space from both ends, and replace line-breaking characters by spaces."""
     if not "".join([piece.text for piece in pieces if isinstance(piece.text, str)]).isprintable():
         pieces = [p._replace(text=spaced(p.text)) if isinstance(p.text, str) else p for p in pieces]
     for end, strip in (0, str.lstrip), (-1, str.rstrip):
@@ -181,7 +182,7 @@ def _trimmed(pieces: list[Piece]) -> list[Piece]:
 
 
 def word_links(segmenter: Segmenter, line: str, segments: Sequence[Segment], joined: Joined) -> list[tuple[int, int]]:
-    """Pairs of a word of `line` and a word of its translation, by their numbers among the words between spaces."""
+    """Word alignment links (source word, target word), as indices into the space-separated words of each side."""
     source_words, links, number, last = _source_words(segmenter, line, segments), set[tuple[int, int]](), -1, " "
     for token in joined.tokens:
         text = token.text if isinstance(token.text, str) else token.text.source
@@ -194,7 +195,7 @@ def word_links(segmenter: Segmenter, line: str, segments: Sequence[Segment], joi
 
 
 def _source_words(segmenter: Segmenter, line: str, segments: Sequence[Segment]) -> list[int]:
-    """For each token of the segments, the number of its word in `line`. Tokens are looked for from left to right."""
+    """For each token of the segments, the index of its word in `line`, found by searching from left to right."""
     line, numbers, offset, number = visible(line).strip(), [], 0, 0
 
     def skip(text: str | Tag) -> int:

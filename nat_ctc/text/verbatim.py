@@ -11,7 +11,7 @@ type Range = tuple[int, int]
 
 
 class Kind(Enum):
-    """What a span is. `_PATTERNS` finds all but the last two."""
+    """The kinds of span. `_PATTERNS` finds all except TAG and TERM."""
 
     DATE = auto()
     ADDRESS = auto()
@@ -26,9 +26,9 @@ class Kind(Enum):
     TERM = auto()
 
 
-# In the copy of a line that the patterns read, these stand for a letter and a sign that the model cannot read.
+# The patterns run on a copy of the line, in which these replace each letter and each symbol that the model cannot read.
 _LETTER, _SIGN = "\ue000", "\ue001"
-# No span is without one of these.
+# A quick filter: a line that does not match this has no span.
 HINT = re.compile(
     r"[^a-z !\"'(),.:;?‘’“”„–—-](?:(?<![A-Z])|[A-Z]|(?<=[a-z].))|\.[A-Za-z]{2}|:[^ ]|-(?<!\w-)[-a-z]|\(\)"
 )
@@ -37,15 +37,15 @@ MONTH = (
     "Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t(?:ember)?)?|Oct(?:ober)?"
     "|Nov(?:ember)?|Dec(?:ember)?"
 )
-# Symbols that spell no word, so they belong to a number also after a space.
-_SYMBOL = (
+# Unit symbols that are not also words, so they belong to a number even after a space.
+_UNIT_SYMBOL = (
     f"k?m/[hs]|[kcm]?m[²³]|[kcmnµμ{_LETTER}]m|[kmµμ{_LETTER}]g|[mc]l|[kMG]Wh?|[kMG]?Hz|[kKMGT]i?B"
     "|[kMG]bps|mAh|dB|mph|ms|K[GM]|M[GLM]|CM"
 )
-UNIT = f"{_SYMBOL}|[gl]"
+UNIT = f"{_UNIT_SYMBOL}|[gl]"
 _DAY = r"\d{1,2}+ (?i:st|nd|rd|th)?+"
-# Any other word after a stop is more likely a sentence that lacks its space.
-_ENDINGS = (
+# Any other word after a full stop more likely starts a sentence whose space is missing.
+_DOMAINS_AND_EXTENSIONS = (
     "com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|online|shop|blog|news"
     "|txt|pdf|docx?|xlsx?|pptx?|csv|tsv|json|xml|ya?ml|toml|ini|cfg|conf|log|html?|css|php|java|cpp|exe|dll|zip|tar"
     "|png|jpe?g|gif|svg|wav|mp[34]"
@@ -66,7 +66,7 @@ _PATTERNS = {
           | (?= [\w.-]{1,64}+ (?: \\\w | (?: /[\w.-]{0,64}\w(?=/) ){0,16}+ /[\w-]{1,64}+ \.[A-Za-z] ) ) )
         (?: [\w/\\~+@-] | \.(?=[\w/\\.]) )++""",
         rf"""(?<![\p{{Cased}}\d._-]) (?: [\p{{Cased}}\d_-]++ \. ){{1,16}}  # a domain or a file
-        (?: [a-z]{{2}} | (?<=\p{{Lu}}{{3}}\.)[A-Z]{{2}} | (?i:{_ENDINGS}) | [a-z]++(?=/) )
+        (?: [a-z]{{2}} | (?<=\p{{Lu}}{{3}}\.)[A-Z]{{2}} | (?i:{_DOMAINS_AND_EXTENSIONS}) | [a-z]++(?=/) )
         (?![\p{{Cased}}\d]) (?: (?::\d++)? / (?: [\p{{Cased}}\d_/#%&=~+@-] | [.,?:](?=[\w+-]) )*+ )?""",
         r"(?<![^\s(\"']) (?: \*\.\w++ | \.[a-z][\w-]++ ) (?: [./][\w-]++ )*+",  # *.py, .gitignore
         r"""(?<![\w:]) (?: \p{Hex}{1,4}+ (?: :\p{Hex}{1,4}+ ){5,7}+  # a MAC or IPv6 address
@@ -111,7 +111,7 @@ _PATTERNS = {
         (?: (?<![\w.)]) \. )? \p{{N}}++
         (?: (?: [{SEPARATORS}] | [eE^][-+\u2212]? | [x×] | [ ]?\(\d++\)[ ]? ) \p{{N}}++ )*+
         (?: %(?![a-z]) | [ \u00a0\u202f]? (?: [%‰]|\p{{Sc}} ) (?![\w({{]) | [ \u00a0\u202f]? °(?:[CF]\b)?
-          | [ \u00a0\u202f]? (?:{_SYMBOL}) (?![\w'’/-]) | \p{{Cased}}++ \d [\p{{Cased}}\d]*+
+          | [ \u00a0\u202f]? (?:{_UNIT_SYMBOL}) (?![\w'’/-]) | \p{{Cased}}++ \d [\p{{Cased}}\d]*+
           | (?: st|nd|rd|th | {UNIT} | p[xt] | \p{{Lu}}{{1,3}} ) \b )?"""
     ],
     Kind.NAME: [
@@ -123,7 +123,7 @@ _PATTERNS = {
     ],
     Kind.SIGN: [r"-{1,2}> | <-{1,2}(?!\d)", r"(?!´) [\ue001#%&*/@\[\]\\_{}§\p{S}] \p{M}*+"],
 }
-# Most of a line is words in lower case. No span starts in one, so the search jumps over them.
+# Most of a line is lowercase words. No span starts in one, so the search skips them.
 _SKIP = r"(?<![^ ]) (?: [a-z]++ ,? [ ] )++ (*SKIP)(*FAIL)"
 
 
@@ -140,12 +140,16 @@ def _script(letter: str) -> str:
 
 
 class Verbatim(dict[int, str]):
-    """The spans of a line, for a model that can read these `pieces`. As a table, it marks what the model cannot."""
+    """Finds the spans of a line, for a model whose vocabulary has these `pieces`.
+
+    It is also a lazy table for `str.translate`, which replaces unreadable characters by `_LETTER` or `_SIGN`.
+    """
 
     def __init__(self, pieces: Iterable[str] = ()) -> None:
         pieces = list(pieces)
         self._characters = set("".join(pieces))
-        # A stray letter in the corpus gets a piece, but only a script in real use gets longer ones.
+        # A single stray letter in the corpus gets a piece, but only a script that is really used gets multi-letter
+        # pieces.
         self._scripts = set(map(_script, set("".join(piece for piece in pieces if len(piece) > 1))))
 
     def __missing__(self, code: int) -> str:
@@ -157,7 +161,8 @@ class Verbatim(dict[int, str]):
             return character
         if category[0] not in "LM":
             return character if has_piece or (category != "Co" and _pattern().match(character)) else _SIGN
-        # An alphabet is small, so a letter without a piece was never seen. A rare ideograph was, as bytes.
+        # Alphabets are small, so a letter without a piece was never seen in training. A rare ideograph may have been,
+        # as bytes.
         is_seen = _script(character) in self._scripts and (has_piece or category == "Lo")
         return character if is_seen or _script(character) in ("VARIATION", "COMBINING") else _LETTER
 

@@ -1,4 +1,4 @@
-"""A translation as words, each with its alignment, so that terms, capitals and tags can find their place."""
+"""A translation as a list of aligned words, on which glossary terms, capitals and tags are placed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,19 +14,19 @@ from nat_ctc.text.segments import Passage, Segment
 from nat_ctc.text.subwords import PLACEHOLDERS
 from nat_ctc.text.verbatim import Kind
 
-_THRESHOLD = 0.5  # a word belongs to a passage if more of its alignment than this does
+_THRESHOLD = 0.5  # a word belongs to a source range if more than this share of its alignment is inside it
 
 
 @dataclass
 class Word:
-    """A run of letters, a span, one sign or one space. `shares` (S,) is its alignment."""
+    """A run of letters, a span, one punctuation mark or one space. `alignment` (S,) is over the source's tokens."""
 
     pieces: list[Piece]
-    shares: np.ndarray
+    alignment: np.ndarray
 
     @property
     def text(self) -> str:
-        """A tag has none."""
+        """The word's text, which is empty for a tag."""
         return "".join([piece.text for piece in self.pieces if isinstance(piece.text, str)])
 
     @property
@@ -35,7 +35,10 @@ class Word:
 
 
 def _parts(pieces: Sequence[Piece]) -> Iterator[tuple[object, int, Piece]]:
-    """Pieces that are all letters or one sign, with their rows. Those of one word have the same key."""
+    """Split pieces into runs of letters and single other characters, and yield (key, piece index, part).
+
+    Consecutive parts of one word have equal keys.
+    """
     for row, piece in enumerate(pieces):
         if isinstance(piece.text, Tag) or piece.position is not None:
             yield object(), row, piece
@@ -46,29 +49,31 @@ def _parts(pieces: Sequence[Piece]) -> Iterator[tuple[object, int, Piece]]:
                 yield (is_letters and max(text) < "\u0e00") or object(), row, piece._replace(text=text)
 
 
-def to_words(pieces: Sequence[Piece], shares: np.ndarray) -> list[Word]:
-    """From the pieces' alignments (P, S). There is no space at either end, nor two in a row."""
+def to_words(pieces: Sequence[Piece], alignment: np.ndarray) -> list[Word]:
+    """Group pieces into words, given their `alignment` (P, S). Leading, trailing and repeated spaces are dropped."""
     words: list[Word] = []
     for _, group in groupby(_parts(pieces), lambda part: part[0]):
         _, rows, own = zip(*group, strict=True)
         if own[0].text == " " and (not words or words[-1].text == " "):
             continue
         sizes = np.array([len(str(piece.text)) for piece in own])
-        words.append(Word(list(own), shares[rows[0]] if len(own) == 1 else sizes @ shares[list(rows)] / sizes.sum()))
+        words.append(
+            Word(list(own), alignment[rows[0]] if len(own) == 1 else sizes @ alignment[list(rows)] / sizes.sum())
+        )
     return words[:-1] if words and words[-1].text == " " else words
 
 
 def gains(words: Sequence[Word], start: float, end: float) -> np.ndarray:
-    """How much each word speaks for being in the translation of the source's tokens from `start` to `end`."""
-    positions = np.arange(len(words[0].shares))
+    """A score for each word: positive if it translates the source tokens from `start` to `end`, else negative."""
+    positions = np.arange(len(words[0].alignment))
     inside = (np.minimum(positions + 1, end) - np.maximum(positions, start)).clip(min=0)
     weights = [0 if word.text == " " else 4 if word.is_span else 1 for word in words]
-    found = (np.array([word.shares for word in words]) @ inside - _THRESHOLD) * weights
+    found = (np.array([word.alignment for word in words]) @ inside - _THRESHOLD) * weights
     return np.where([word.text == "-" for word in words], -0.01, found)  # the hyphen of a compound stays outside
 
 
-def _best_run(values: np.ndarray, allowed: Sequence[bool]) -> tuple[int, int] | None:
-    """The words with the greatest sum that start and end with `allowed` ones."""
+def _max_subarray(values: np.ndarray, allowed: Sequence[bool]) -> tuple[int, int] | None:
+    """The (start, end) of the run with the greatest sum, among those whose first and last word are `allowed`."""
     best, found, start, total = -np.inf, None, None, 0.0
     for at, value in enumerate(values.tolist()):
         if allowed[at] and (start is None or total < 0):
@@ -79,7 +84,7 @@ def _best_run(values: np.ndarray, allowed: Sequence[bool]) -> tuple[int, int] | 
     return found
 
 
-def _usages(words: list[Word], term: str) -> list[range]:
+def _occurrences(words: list[Word], term: str) -> list[range]:
     ends = list(accumulate(len(word.text) for word in words))
     found = (
         np.searchsorted(ends, [m.start() + 1, m.end()]) for m in usage(term).finditer("".join(w.text for w in words))
@@ -88,39 +93,41 @@ def _usages(words: list[Word], term: str) -> list[range]:
 
 
 def enforce_terms(words: list[Word], terms: Sequence[Passage]) -> None:
-    """Where the model did not use a term, put it in the place of the model's own word. Drop a stuttered one."""
+    """Make each glossary term appear: if the model did not use it, replace the model's own word.
+
+    Drop repeated terms.
+    """
     fixed, missing, owners = set[int](), [], dict[Passage, list[Word]]()
     for translation, group in groupby(sorted(terms, key=lambda term: term.translation), lambda term: term.translation):
-        waiting, usages = list(group), _usages(words, translation)
-        for earlier, later in reversed([*pairwise(usages)]):
+        waiting, occurrences = list(group), _occurrences(words, translation)
+        for earlier, later in reversed([*pairwise(occurrences)]):
             between = "".join(word.text for word in words[earlier.stop : later.start])
-            if len(usages) > len(waiting) and between in (" ", "-"):
+            if len(occurrences) > len(waiting) and between in (" ", "-"):
                 del words[earlier.stop : later.stop]
-                usages = _usages(words, translation)
-        for used in usages:
+                occurrences = _occurrences(words, translation)
+        for used in occurrences:
             fixed.update(id(words[at]) for at in used)
             if waiting:
                 waiting.remove(term := max(waiting, key=lambda term: gains(words, *term[:2])[used].sum()))
                 owners[term] = words[used.start : used.stop]
         missing += waiting
-        if (
-            usages and usages[0].start == 0 and not words[0].is_span and translation.split()[0].islower()
-        ):  # the model copied its small letter
+        # If a lowercase term starts the sentence, the model copied its lowercase first letter.
+        if occurrences and occurrences[0].start == 0 and not words[0].is_span and translation.split()[0].islower():
             piece = words[0].pieces[0]
             words[0].pieces[0] = piece._replace(text=str(piece.text)[0].upper() + str(piece.text)[1:])
     for term in missing:
         start, end, translation = term
         is_free = [id(word) not in fixed and not word.is_span for word in words]
         values = np.where(is_free, gains(words, start, end), -np.inf)
-        run = _best_run(values, [free and word.text.isalnum() for free, word in zip(is_free, words, strict=True)])
+        run = _max_subarray(values, [free and word.text.isalnum() for free, word in zip(is_free, words, strict=True)])
         first, last = run or (len(words), len(words))
-        shares = np.zeros_like(words[0].shares)
-        shares[min(int(start), len(shares) - 1)] = 1
+        alignment = np.zeros_like(words[0].alignment)
+        alignment[min(int(start), len(alignment) - 1)] = 1
         text = (
             translation[0].upper() + translation[1:] if not first and translation.split()[0].islower() else translation
         )
-        word = Word([Piece(text, words[first].pieces[0].token if run else -1)], shares)
-        words[first:last] = [word] if run else [Word([Piece(" ")], shares), word]
+        word = Word([Piece(text, words[first].pieces[0].token if run else -1)], alignment)
+        words[first:last] = [word] if run else [Word([Piece(" ")], alignment), word]
         fixed.add(id(word))
         owners[term] = [word]
     for term, own in owners.items():
@@ -128,23 +135,30 @@ def enforce_terms(words: list[Word], terms: Sequence[Passage]) -> None:
 
 
 def _align_term(words: list[Word], term: Passage, own: list[Word]) -> None:
-    """Only a term's `own` words translate it. A hint has many frames, in which the model also writes its neighbours."""
-    size, own_ids = len(words[0].shares), set(map(id, own))
+    """Align the term to its `own` words only, and move other words' alignment from the term to its neighbours.
+
+    A hint adds many frames, and the model also emits neighbouring words in them.
+    """
+    size, own_ids = len(words[0].alignment), set(map(id, own))
     start, end = min(int(term.start), size - 1), ceil(term.end)
     inside, neighbour = slice(start, max(end, start + 1)), start - 1
     for word in words:
-        shares = word.shares.copy()
+        alignment = word.alignment.copy()
         if id(word) in own_ids:
-            shares[:], neighbour = 0, end
-            shares[inside] = 1 / len(shares[inside])
+            alignment[:], neighbour = 0, end
+            alignment[inside] = 1 / len(alignment[inside])
         elif 0 <= neighbour < size:
-            moved, shares[inside] = shares[inside].sum(), 0
-            shares[neighbour] += moved
-        word.shares = shares
+            moved = alignment[inside].sum()
+            alignment[inside] = 0
+            alignment[neighbour] += moved
+        word.alignment = alignment
 
 
 def capitalise(words: list[Word], segment: Segment, has_words: Sequence[bool]) -> None:
-    """Put the translations of passages in capitals into capitals. `has_words` marks the source's letters."""
+    """Uppercase the translations of the source's ALL-CAPS passages.
+
+    `has_words` marks the source tokens with letters.
+    """
     kept = {Kind.TERM, Kind.DATE}
     kinds = iter(span.kind for span in segment.spans)
     translated = {
@@ -154,7 +168,7 @@ def capitalise(words: list[Word], segment: Segment, has_words: Sequence[bool]) -
         run = (0, len(words))
         if any(has_words[: int(start)]) or any(has_words[ceil(end) :]):
             is_word = [word.text.isalpha() and not word.is_span for word in words]
-            run = _best_run(gains(words, start, end), is_word) or (0, 0)
+            run = _max_subarray(gains(words, start, end), is_word) or (0, 0)
         for word in words[slice(*run)]:
             if not word.is_span or word.pieces[0].position in translated:
                 word.pieces = [piece._replace(text=str(piece.text).upper()) for piece in word.pieces]

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from nat_ctc.cli.inspect import inspect
 from nat_ctc.cli.main import app
 from nat_ctc.ctc.reference import collapse
-from nat_ctc.inspection.findings import examine
+from nat_ctc.inspection.analysis import examine
 from nat_ctc.plugin.pretrained import load_hub
 
 

@@ -1,4 +1,4 @@
-"""The lattice on a CPU: one thread a sentence."""
+"""The lattice on a CPU. Each sentence runs on one thread."""
 
 import numpy as np
 import torch
@@ -25,9 +25,9 @@ def _scratch_bounds(workers: int, frame_lengths: Array, target_lengths: Array, l
 @kernel
 def _lattice_kernel(
     scores: Array,
-    batch_step: int,
-    time_step: int,
-    symbol_step: int,
+    batch_stride: int,
+    time_stride: int,
+    symbol_stride: int,
     gathered: bool,
     columns: Array,
     frame_lengths: Array,
@@ -41,11 +41,15 @@ def _lattice_kernel(
     scratch: Array,
     bounds: Array,
 ) -> None:
+    """Worker w takes the sentences w, w + workers, ..., with `scratch[bounds[w] : bounds[w + 1]]`.
+
+    `scores` is flat, and the strides count elements. `limits` and `log_prior` are empty where they are absent.
+    """
     workers = len(bounds) - 1
     for worker in prange(workers):
         for b in range(worker, len(flow), workers):
             strided_lattice(
-                scores[b * batch_step :], time_step, symbol_step, gathered, columns[b], frame_lengths[b],
+                scores[b * batch_stride :], time_stride, symbol_stride, gathered, columns[b], frame_lengths[b],
                 target_lengths[b], limits[b] if len(limits) else 0, log_prior, entropy_weight, reach,
                 summary[b], flow[b], scratch[bounds[worker] : bounds[worker + 1]],
             )  # fmt: skip
@@ -64,16 +68,16 @@ def launch_lattice(
     summary: Array,
     flow: Array,
 ) -> None:
-    """`run_lattice` on arrays. `scores` is read where it lies, in any layout."""
-    steps = [stride // scores.itemsize for stride in scores.strides]
+    """`run_lattice` on NumPy arrays. `scores` may have any layout, and is not copied."""
+    strides = [stride // scores.itemsize for stride in scores.strides]
     if scores.flags.c_contiguous:
         flat = scores.ravel()
     else:
-        span = 1 + sum((size - 1) * step for size, step in zip(scores.shape, steps, strict=True))
+        span = 1 + sum((size - 1) * step for size, step in zip(scores.shape, strides, strict=True))
         flat = np.lib.stride_tricks.as_strided(scores, (span,), (scores.itemsize,))
     bounds = _scratch_bounds(min(thread_count(), len(flow)), frame_lengths, target_lengths, limits, flow)
     _lattice_kernel(
-        flat, *steps, gathered, columns, frame_lengths, target_lengths, limits,
+        flat, *strides, gathered, columns, frame_lengths, target_lengths, limits,
         NO_PRIOR if log_prior is None else array(log_prior.double()), entropy_weight, reach, summary, flow,
         np.empty(bounds[-1]), bounds,
     )  # fmt: skip

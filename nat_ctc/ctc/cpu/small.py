@@ -1,4 +1,4 @@
-"""A small problem's reduced loss, with no torch call between the kernels: each would cost as much as its lattice."""
+"""The fast path for small batches. It calls no torch between the kernels, as each call costs as much as a lattice."""
 
 import numpy as np
 
@@ -11,14 +11,16 @@ from nat_ctc.jit.launch import Array
 
 
 @compiled
-def _scales(summary: Array, target_lengths: Array, is_mean: bool) -> Array:
+def _sentence_weights(summary: Array, target_lengths: Array, is_mean: bool) -> Array:
     """The weight of each sentence in the loss and its gradient; 0 if it has no alignment."""
     weights = 1 / (np.maximum(target_lengths, 1) * len(summary)) if is_mean else np.ones(len(summary))
     return weights * (summary[:, 0] != -np.inf)
 
 
 @compiled
-def _total(norms: Array, summary: Array, scales: Array, entropy_weight: float, zero_infinity: bool, out: Array) -> None:
+def _weighted_sum(
+    norms: Array, summary: Array, scales: Array, entropy_weight: float, zero_infinity: bool, out: Array
+) -> None:
     total = 0.0
     for b in range(len(summary)):
         loss = norms[b].sum() - (summary[b, 0] + entropy_weight * summary[b, 1])
@@ -36,18 +38,18 @@ def reduced_loss(
 
     Fills `summary` (B, 3). Without `normalise` the logits are log probabilities.
     """
-    (batch, frames, symbols), dtype, weight = logits.shape, logits.dtype, problem.entropy_weight
+    (batch, frames, symbols), dtype, entropy_weight = logits.shape, logits.dtype, problem.entropy_weight
     columns, frame_lengths = problem.columns.numpy(), problem.frame_lengths.numpy()
     target_lengths, flow = problem.target_lengths.numpy(), np.empty((batch, frames, columns.shape[1]), dtype)
     launch_lattice(
         logits, False, columns, frame_lengths, target_lengths, NO_LIMITS,
-        problem.log_prior, weight, ALL_PATHS, summary, flow,
+        problem.log_prior, entropy_weight, ALL_PATHS, summary, flow,
     )  # fmt: skip
     loss, norms, gradient = np.empty((), dtype), np.empty((batch, frames * normalise)), np.empty_like(logits)
-    scales = _scales(summary, target_lengths, reduction == "mean")
+    scales = _sentence_weights(summary, target_lengths, reduction == "mean")
     launch_softmax(
         logits.reshape(-1, symbols), EVERY_FRAME, frame_lengths, columns, flow, scales,
         norms.ravel(), gradient.reshape(-1, symbols),
     )  # fmt: skip
-    _total(norms, summary, scales, weight, zero_infinity, loss)
+    _weighted_sum(norms, summary, scales, entropy_weight, zero_infinity, loss)
     return loss, gradient

@@ -1,4 +1,4 @@
-"""Each frame's normaliser and gradient on a CPU, from one trip to memory."""
+"""Each frame's log normaliser and gradient on a CPU, with one read of the logits from memory."""
 
 from typing import Any
 
@@ -12,11 +12,12 @@ from nat_ctc.jit.lanes import LANES, load, store
 from nat_ctc.jit.launch import Array, array, kernel, thread_count
 from nat_ctc.jit.scratch import SLACK, aligned
 
-_TURNS = 8  # blocks of rows a worker, dealt in turn so that padding is shared evenly
+_BLOCKS_PER_WORKER = 8  # blocks of rows go to the workers round-robin, so that each gets a similar share of padding
 
 
 @inlined
-def _write(row: Any, scale: float, out: Any, n: int, tail: Any) -> None:
+def _store_scaled_row(row: Any, scale: float, out: Any, n: int, tail: Any) -> None:
+    """`out[n] = row * scale`. The last, partial vector goes through `tail`, so that nothing is written past the row."""
     size = out.shape[1]
     whole = size // LANES * LANES
     for v in range(0, whole, LANES):
@@ -27,7 +28,7 @@ def _write(row: Any, scale: float, out: Any, n: int, tail: Any) -> None:
 
 
 @inlined
-def _rows(
+def _softmax_rows(
     first: int,
     stop: int,
     logits: Array,
@@ -41,23 +42,27 @@ def _rows(
     row: Array,
     tail: Array,
 ) -> None:
+    """`Backend.run_softmax` for the rows from `first` to `stop`.
+
+    `row` is scratch for one frame's `exp(logits - max)`.
+    """
     row, tail = aligned(row)[: whole_vectors(logits.shape[1])], aligned(tail)
     for n in range(first, stop):
         b, t = divmod(frames[n] if len(frames) else n, flow.shape[1])
         live = t < frame_lengths[b]
-        peak, mass = exponentiate(logits, n, row) if live else (0.0, 1.0)
+        row_max, exp_sum = exponentiate(logits, n, row) if live else (0.0, 1.0)
         if len(norms):
-            norms[n] = peak + np.log(mass)
-        elif live:  # log probabilities, whose exponentials are the probabilities as they stand
-            factor, mass = np.exp(peak), 1.0
+            norms[n] = row_max + np.log(exp_sum)
+        elif live:  # the input is log probabilities, so undo the shift and do not normalise
+            factor, exp_sum = np.exp(row_max), 1.0
             for v in range(0, len(row), LANES):
                 store(row, v, load(row, v) * factor)
         if not len(out):
             continue
         if live and scales[b] != 0:
             for u in range(columns.shape[1]):
-                row[columns[b, u]] -= flow[b, t, u] * mass
-            _write(row, scales[b] / mass, out, n, tail)
+                row[columns[b, u]] -= flow[b, t, u] * exp_sum
+            _store_scaled_row(row, scales[b] / exp_sum, out, n, tail)
         else:
             out[n] = 0
 
@@ -76,12 +81,12 @@ def _softmax_kernel(
     tail_scratch: Array,
 ) -> None:
     workers = len(row_scratch)
-    blocks, rows = workers * _TURNS, len(logits)
+    blocks, rows = workers * _BLOCKS_PER_WORKER, len(logits)
     for worker in prange(workers):
         for block in range(worker, blocks, workers):
             first, stop = rows * block // blocks, rows * (block + 1) // blocks
             row, tail = row_scratch[worker], tail_scratch[worker]
-            _rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, norms, out, row, tail)
+            _softmax_rows(first, stop, logits, frames, frame_lengths, columns, flow, scales, norms, out, row, tail)
 
 
 EVERY_FRAME, _ABSENT = np.empty(0, np.int64), np.empty(0)
@@ -97,7 +102,7 @@ def launch_softmax(
     norms: Array,
     out: Array,
 ) -> None:
-    """`run_softmax` on arrays, with an empty one for each that is absent."""
+    """`run_softmax` on NumPy arrays. An empty array stands for None."""
     workers = thread_count()
     rows = np.empty((workers, logits.shape[1] + LANES + SLACK), flow.dtype)
     tails = np.empty((workers, LANES + SLACK), out.dtype)
@@ -115,7 +120,7 @@ def run_softmax(
     out: Tensor | None,
 ) -> None:
     """See `nat_ctc.ctc.backend.Backend`."""
-    if logits.dtype == torch.float16:  # which CPUs have no arithmetic for
+    if logits.dtype == torch.float16:  # CPUs have no float16 arithmetic
         wide = logits.float()
         run_softmax(wide, frames, frame_lengths, columns, flow, scales, norms, None if out is None else wide)
         if out is not None:

@@ -1,4 +1,4 @@
-"""Run a model on one sentence and keep what is worth drawing."""
+"""Run a model on one sentence and collect what `nat-ctc inspect` draws."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,10 @@ MOST_FRAMES = 400
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    """The lattice is that of `target`: the reference if there is one, else the translation."""
+    """The results for one sentence.
+
+    The lattice aligns `target`: the reference if there is one, else the translation.
+    """
 
     source: list[int]  # with <s> and </s>
     translation: list[int]
@@ -28,16 +31,16 @@ class Findings:
     entropy: float
     guesses: np.ndarray  # (depths, T), what decoding would pick after the split and after each decoder layer
     confidences: np.ndarray  # (depths, T)
-    trained_depths: list[int]  # those that have a CTC loss of their own
+    trained_depths: list[int]  # the depths that have their own CTC loss
 
 
 @torch.no_grad()
 def examine(model: CtcTranslator, pieces: list[int], reference: list[int] | None) -> Findings:
-    """Layers without a head of their own are read through the final one."""
+    """Translate `pieces`, and align the result or the `reference`. Layers without a CTC head use the final one."""
     source = [BLANK, *pieces, EOS]
     if not pieces or len(source) * model.config.upsampling > MOST_FRAMES:
         most = MOST_FRAMES // model.config.upsampling - 2
-        raise ValueError(f"The sentence has {len(pieces)} pieces, and a picture takes from 1 to {most}.")
+        raise ValueError(f"The sentence has {len(pieces)} pieces, but the picture needs from 1 to {most}.")
     tokens, lengths = torch.tensor([source]), torch.tensor([len(source)])
     translation = list(Decoder(models=[model])(tokens, lengths, [None])[0][0].tokens)
     target = translation if reference is None else reference

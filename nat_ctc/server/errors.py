@@ -1,4 +1,4 @@
-"""The answers to requests that fail."""
+"""Error responses."""
 
 import asyncio
 from contextlib import suppress
@@ -13,14 +13,17 @@ _LINGER_SECONDS = 5
 
 
 class Refusal(JSONResponse):
-    """An error in LibreTranslate's form."""
+    """An error in LibreTranslate's JSON format."""
 
     def __init__(self, error: HTTPException) -> None:
         super().__init__(Error(error=error.detail), error.status_code, error.headers)
 
 
 class EarlyRefusal(Refusal):
-    """Answers at once, then discards the unread body. Closing would show the client a broken pipe, not the answer."""
+    """Responds at once, then reads and discards the rest of the request body.
+
+    If the connection were closed instead, the client would see a broken pipe and not the response.
+    """
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
