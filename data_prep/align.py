@@ -114,8 +114,8 @@ def align(data: Path, links: dict[str, Path]) -> dict[str, Any]:
     """Write `data/alignments` atomically. `links` maps splits to the user's Pharaoh files; the rest use fast_align."""
     manifest, subwords = read_manifest(data, "data"), Subwords.load(data)
     languages, sizes, aligner = (manifest["source"], manifest["target"]), manifest["pairs"], None
-    summary = {"source": languages[0], "target": languages[1], "pairs": sizes}
-    with new_folder(data / ALIGNMENTS, ALIGNMENTS, summary, links.values()) as folder:
+    new_manifest = {"source": languages[0], "target": languages[1], "pairs": sizes}
+    with new_folder(data / ALIGNMENTS, ALIGNMENTS, new_manifest, links.values()) as folder:
         # Splits with a file go first, so that a bad file fails before any training.
         for split in sorted(sizes, key=lambda split: split not in links):
             chunks = _chunks(data, split, languages, subwords)
@@ -126,4 +126,4 @@ def align(data: Path, links: dict[str, Path]) -> dict[str, Any]:
                 aligner = aligner or _train(islice(training_pairs, 0, None, -(-sizes["train"] // _TRAINING_PAIRS)))
                 found = (each for chunk in chunks for each in zip(chunk, aligner(chunk), strict=True))
             write_dataset(folder / split, np.int32, _parts(found))
-    return summary
+    return new_manifest

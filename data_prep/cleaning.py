@@ -9,10 +9,10 @@ from nat_ctc.text.lines import normalise
 from nat_ctc_data_prep.corpus import Pair
 from nat_ctc_data_prep.parallel import in_parallel
 
-MOST_BYTES = 1000
-MOST_RATIO = 4
+MAX_BYTES = 1000
+MAX_RATIO = 4
 _RATIO_SLACK = 20  # bytes: "No." may well become "Auf gar keinen Fall."
-MOST_HELD_OUT = 1000
+MAX_HELD_OUT = 1000
 REASONS = ("empty side", "too long", "lengths mismatched", "source in valid or test", "duplicate")
 
 
@@ -30,9 +30,9 @@ def clean(pairs: Iterable[Pair], held_out: Container[str], dropped: dict[str, in
             shorter, longer = longer, shorter
         if not shorter:
             dropped[empty] += longer > 0  # a row with both sides empty is not counted
-        elif longer > MOST_BYTES:
+        elif longer > MAX_BYTES:
             dropped[too_long] += 1
-        elif longer > MOST_RATIO * shorter + _RATIO_SLACK:
+        elif longer > MAX_RATIO * shorter + _RATIO_SLACK:
             dropped[mismatched] += 1
         elif pair[0] in held_out:
             dropped[leaked] += 1
@@ -57,5 +57,5 @@ def detokenised(pairs: Iterable[Pair], languages: Pair) -> Iterator[Pair]:
 
 def choose_held_out(sources: Iterable[str], count: int) -> set[str]:
     """Choose 5% of `count` sources, up to a limit. The choice is by hash, so it does not depend on their order."""
-    size = min(MOST_HELD_OUT, max(count // 20, 1))
+    size = min(MAX_HELD_OUT, max(count // 20, 1))
     return set(heapq.nsmallest(size, sources, key=lambda source: _digest(source.encode())))

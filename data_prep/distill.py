@@ -12,7 +12,7 @@ from nat_ctc.publishing import new_file, new_folder
 from nat_ctc.text.lines import normalise, read_lines, write_lines
 from nat_ctc.text.subwords import Subwords
 from nat_ctc_data_prep.binarise import binarise
-from nat_ctc_data_prep.cleaning import MOST_BYTES, REASONS, clean
+from nat_ctc_data_prep.cleaning import MAX_BYTES, REASONS, clean
 from nat_ctc_data_prep.corpus import Pair, read_pairs, write_pairs
 from nat_ctc_data_prep.repair import Repair
 
@@ -33,7 +33,7 @@ def translated(
         shard = shards / hashlib.sha256("\n".join(sources).encode()).hexdigest()
         if not shard.exists():
             # Cleaning will drop an empty or overlong line anyway, so it is copied instead of translated.
-            wanted = [line for line in dict.fromkeys(sources) if 0 < len(line.encode()) <= MOST_BYTES]
+            wanted = [line for line in dict.fromkeys(sources) if 0 < len(line.encode()) <= MAX_BYTES]
             found = dict(zip(wanted, translate(wanted), strict=True)) if wanted else {}
             with new_file(shard) as path:
                 write_lines(path, (normalise(found.get(line, line)) for line in sources))
@@ -69,10 +69,10 @@ def distill(
     """
     manifest = read_manifest(data, "data")
     languages, sizes, dropped = (manifest["source"], manifest["target"]), manifest["pairs"], dict.fromkeys(REASONS, 0)
-    summary = {key: manifest[key] for key in ("source", "target", "pairs", "vocabulary")} | {"dropped": dropped}
+    new_manifest = {key: manifest[key] for key in ("source", "target", "pairs", "vocabulary")} | {"dropped": dropped}
     files = [data / "text" / f"train.{languages[0]}", *mono]
     total = sum(1 for path in files for _ in read_lines(path))  # this also finds a bad line before any translation
-    with new_folder(out, "data", summary, [data, shards, *mono, *real_text, *inputs]) as folder:
+    with new_folder(out, "data", new_manifest, [data, shards, *mono, *real_text, *inputs]) as folder:
         text = shutil.copytree(data / "text", folder / "text", ignore=shutil.ignore_patterns("train.*"))
         held_out = {line for path in text.glob(f"*.{languages[0]}") for line in read_lines(path)}
         pairs = track(
@@ -87,4 +87,4 @@ def distill(
         if not sizes["train"]:
             raise ValueError("The teacher gave no usable translation. Check it with fairseq-generate.")
         binarise(folder, languages, sizes, Subwords.load(data))
-    return summary
+    return new_manifest

@@ -16,7 +16,7 @@ _SUBWORD_SAMPLE = 500_000  # pairs
 
 
 def default_vocabulary(corpus_bytes: int) -> int:
-    """The vocabulary size grows with the square root of the corpus: 4,000 for 4 MB, 12,000 for 36 MB, at most 32,000."""
+    """Grows with the square root of the corpus's size: 4,000 pieces for 4 MB, 12,000 for 36 MB, at most 32,000."""
     return min(max(round(2 * corpus_bytes**0.5 / 1000), 1) * 1000, 32_000)
 
 
@@ -64,14 +64,14 @@ def prepare(
         raise ValueError(f"--vocab-size must be at least {SMALLEST_VOCABULARY}, not {vocabulary}.")
     sizes: dict[str, int] = {"train": 0}
     dropped = dict.fromkeys(REASONS, 0)
-    summary: dict[str, Any] = {"source": languages[0], "target": languages[1], "pairs": sizes, "dropped": dropped}
+    manifest: dict[str, Any] = {"source": languages[0], "target": languages[1], "pairs": sizes, "dropped": dropped}
 
     def read(path: Path) -> Iterator[Pair]:
         pairs = read_corpus(path, languages)
         return detokenised(pairs, languages) if detokenise else pairs
 
     inputs = [file for path in (*train, *valid, *test) for file in files_of(path, languages)]
-    with new_folder(out, "data", summary, inputs) as folder:
+    with new_folder(out, "data", manifest, inputs) as folder:
         text = folder / "text"
         text.mkdir()
         held_out: set[str] = set()
@@ -92,6 +92,6 @@ def prepare(
             reasons = "".join(f", {count:,} dropped ({reason})" for reason, count in dropped.items() if count)
             raise ValueError(f"No training pair is left: {sizes['valid']:,} held out for validation{reasons}.")
         subwords = subwords or _learn_subwords(text / "train", languages, sizes["train"], vocabulary)
-        summary["vocabulary"] = len(subwords)
+        manifest["vocabulary"] = len(subwords)
         binarise(folder, languages, sizes, subwords)
-    return summary
+    return manifest

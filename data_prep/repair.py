@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import groupby, takewhile
 
-from nat_ctc.text.verbatim import HINT, Kind, Verbatim
+from nat_ctc.text.verbatim import MAY_HAVE_SPAN, Kind, Verbatim
 
 UNKNOWN = "\ufffd"  # marks each unknown piece in a teacher's raw output
 _WORD = re.compile(rf"[\w{UNKNOWN}]+")
@@ -34,7 +34,7 @@ class Repair:
     def __call__(self, source: str, target: str) -> str | None:
         """The teacher's raw `target` with its characters and spans restored, or None if that is not possible."""
         restored = self._restore_characters(source, target) if UNKNOWN in target else target
-        if restored is None or not HINT.search(source):
+        if restored is None or not MAY_HAVE_SPAN.search(source):
             return restored
         for word in re.findall(r"\w+", source):  # a teacher's normaliser turns m² into m2
             if (plain := unicodedata.normalize("NFKC", word)) != word and plain not in source:
@@ -42,7 +42,7 @@ class Repair:
         return self._restore_spans(source, restored)
 
     def _masked(self, text: str) -> tuple[str, list[str]]:
-        """The text with UNKNOWN for each run of characters that the teacher cannot write, and the list of those runs."""
+        """The text with UNKNOWN for each run of characters that the teacher cannot write, and those runs."""
         parts = [("".join(run), is_known) for is_known, run in groupby(text, self._can_write)]
         return "".join(run if is_known else UNKNOWN for run, is_known in parts), [r for r, known in parts if not known]
 

@@ -1,4 +1,4 @@
-"""No command loses what a user has, and no two mix their output."""
+"""No command overwrites a user's files, and two commands never write to the same output."""
 
 import os
 import shutil
@@ -53,7 +53,7 @@ def test_a_teachers_data_is_not_replaced(data, teacher, tmp_path):
         in_process("nat-ctc", "distill", data, "--teacher", teacher.best, "--teacher-data", own, "--out", own)
 
 
-def test_a_file_is_replaced_only_by_its_equal(tmp_path):
+def test_a_file_is_overwritten_only_with_the_same_content(tmp_path):
     def write(text):
         with new_file(tmp_path / "out", replace=Replace.THE_SAME) as path:
             path.write_text(text)

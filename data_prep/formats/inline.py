@@ -6,7 +6,7 @@ from typing import Any
 
 from lxml import etree
 
-from nat_ctc_data_prep.formats.xml import MOST_DEPTH, TOO_DEEP, local_name
+from nat_ctc_data_prep.formats.xml import MAX_DEPTH, TOO_DEEP, local_name
 
 _CODES = {"bpt", "ept", "it", "ph", "ut", "sub"}  # these hold the original's markup, not text
 _STANDALONE = {"ph", "x", "ut"}  # a format field, or else something like a line break, which separates words
@@ -24,7 +24,7 @@ def _field(code: Any, original_data: Mapping[str, str]) -> str | None:
 
 
 def _pieces(element: Any, original_data: Mapping[str, str], depth: int = 1) -> Iterator[str]:
-    if depth > MOST_DEPTH:  # the parser reports no events for the elements that an entity repeats
+    if depth > MAX_DEPTH:  # the parser reports no events for the elements that an entity repeats
         raise ValueError(TOO_DEEP)
     yield element.text or ""
     for child in element:

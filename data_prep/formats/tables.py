@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from nat_ctc.text.lines import MOST_LINE_BYTES, raw_lines
+from nat_ctc.text.lines import MAX_LINE_BYTES, raw_lines
 from nat_ctc_data_prep.formats.headers import could_be_header
 from nat_ctc_data_prep.formats.labels import declares_languages, is_record_reversed, positions
 from nat_ctc_data_prep.formats.languages import Pair
@@ -20,7 +20,7 @@ _QUOTED_ROW = re.compile(r'(?:(?:"[^"]*(?:""[^"]*)*"|[^"\t]*)(?:\t|\Z))+')
 
 
 def _parse(lines: Iterable[str], delimiter: str, path: Path, strict: bool = True) -> Iterator[Row]:
-    csv.field_size_limit(MOST_LINE_BYTES)
+    csv.field_size_limit(MAX_LINE_BYTES)
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, strict=strict, skipinitialspace=True)
     start = 1
     try:
@@ -87,7 +87,7 @@ def _has_quoted_cells(path: Path) -> bool:
             all_quoted &= bool(re.fullmatch(r"([\d\s.,-]|NA|TRUE|FALSE)*", bare))
             commas_quoted &= "," not in bare and all("," in cell for cell in quoted)
             record = ""
-        elif len(record) > MOST_LINE_BYTES // 64:
+        elif len(record) > MAX_LINE_BYTES // 64:
             return False
     return not record and (needs_quoting or all_quoted or commas_quoted)
 
@@ -126,7 +126,8 @@ def _columns(top: list[Row], languages: Pair, path: Path) -> tuple[int, int, int
             len(_nonempty_columns(above)) == len(_nonempty_columns(cells)) for _, above in top[:index]
         ):
             raise ValueError(
-                f"{path}, line {number}: is this a header or a pair? It has {_quoted(cells)}. {_header_advice(languages)}"
+                f"{path}, line {number}: is this a header or a pair? It has {_quoted(cells)}. "
+                f"{_header_advice(languages)}"
             )
         return index + 1, source, target, _labels(cells)
     index = next((at for at, (_, cells) in enumerate(top[:_HEADER_ROWS]) if len(_nonempty_columns(cells)) > 1), -1)

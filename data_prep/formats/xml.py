@@ -10,8 +10,8 @@ from nat_ctc.text.lines import opened
 from nat_ctc_data_prep.formats.languages import Pair
 
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-MOST_DEPTH = 256
-TOO_DEEP = f"cannot be read as XML: its elements are nested to a depth of over {MOST_DEPTH}."
+MAX_DEPTH = 256
+TOO_DEEP = f"cannot be read as XML: its elements are nested to a depth of over {MAX_DEPTH}."
 # huge_tree allows text nodes of over 10 MB, such as an embedded document. Before libxml2 2.11 it also disabled the
 # limit on entity expansion. It still raises the limit on nesting, so this module checks the depth itself.
 _HUGE_TREE_IS_SAFE = etree.LIBXML_VERSION >= (2, 11)
@@ -45,7 +45,7 @@ def _units(stream: Any, path: Path, root: str, names: Collection[str]) -> Iterat
             if local_name(element) in names:
                 yield element
                 _release(element)
-        elif (depth := depth + 1) > MOST_DEPTH:
+        elif (depth := depth + 1) > MAX_DEPTH:
             raise ValueError(f"{path}, line {element.sourceline}: {TOO_DEEP}")
         elif depth == 1 and local_name(element) != root:
             raise ValueError(f"{path}, line {element.sourceline}: its root is <{local_name(element)}>, not <{root}>.")

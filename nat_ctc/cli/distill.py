@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from nat_ctc.cli.options import Arpa, ArpaWeight, DataArgument, LengthBonus, Mono, Precision, Prefix, RealText
-from nat_ctc.cli.prepare import print_facts
+from nat_ctc.cli.prepare import print_manifest
 
 
 def distill(
@@ -67,4 +67,4 @@ def distill(
     inputs = [Path(path) for path in (teacher_data, drafts, arpa, *(teacher_files or ())) if path]
     with resumable_folder(shards, "distillation", settings, results="[0-9a-f]*"):
         arguments = mono or [], with_references, partial(track, unit="lines"), loaded.can_write, real_text or (), inputs
-        print_facts(distill(data, out, shards, loaded.translate, *arguments))
+        print_manifest(distill(data, out, shards, loaded.translate, *arguments))

@@ -19,8 +19,8 @@ def inspect(
     """Draw a sentence's frame posteriors, its alignment lattice and each layer's guess."""
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--out must end in .png, .svg or .pdf, not {out.name}.")
+    from nat_ctc.inspection.analysis import analyse
     from nat_ctc.inspection.figure import MARK, draw
-    from nat_ctc.inspection.analysis import examine
     from nat_ctc.plugin.pretrained import load_ctc
     from nat_ctc.publishing import Replace, new_file
     from nat_ctc.text.lines import normalise
@@ -30,7 +30,7 @@ def inspect(
     model, task = load_ctc(checkpoint, data, "inspect")
     subwords = task.segmenter.subwords
     source, target = subwords.encode([normalise(sentence), normalise(reference or "")])
-    inspection = examine(model, source, None if reference is None else target)
+    inspection = analyse(model, source, None if reference is None else target)
     with new_file(out, [checkpoint], Replace.ANYTHING) as path:
         draw(inspection, subwords, path, out.suffix[1:].lower())
     print(subwords.decode(inspection.translation))

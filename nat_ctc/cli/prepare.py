@@ -23,7 +23,8 @@ def prepare(
     valid: Annotated[
         list[Path] | None,
         Option(
-            metavar=PATH, help="Validation set; further ones are valid1 and so on. Default: 1,000 training sources."
+            metavar=PATH,
+            help="Validation set; further ones are valid1 and so on. Default: 5% of --train, up to 1,000 sources.",
         ),
     ] = None,
     test: Annotated[list[Path] | None, Option(metavar=PATH, help="Test set; further ones are test1 and so on.")] = None,
@@ -39,7 +40,7 @@ def prepare(
     if subwords_from and vocab_size:
         raise ValueError("--subwords-from fixes the vocabulary. Leave --vocab-size out.")
     subwords = _subwords(subwords_from) if subwords_from else None
-    print_facts(prepare(out, (source, target), train, valid or (), test or (), vocab_size, detokenise, subwords))
+    print_manifest(prepare(out, (source, target), train, valid or (), test or (), vocab_size, detokenise, subwords))
 
 
 def _subwords(path: Path) -> Any:
@@ -56,7 +57,7 @@ def _subwords(path: Path) -> Any:
     return subwords
 
 
-def print_facts(manifest: dict[str, Any]) -> None:
+def print_manifest(manifest: dict[str, Any]) -> None:
     """Print a new data folder's numbers of pairs, dropped pairs and pieces."""
     for split, count in manifest["pairs"].items():
         print(f"{split}: {count:,} pairs")

@@ -16,7 +16,7 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on. 0.0.0.0 lets other machines in.")] = "127.0.0.1",
     api_key: Annotated[str | None, Option(envvar="NAT_CTC_API_KEY", help="Translate only with this key.")] = None,
     max_bytes: Annotated[int, Option(min=1, max=1 << 22, help="A larger request gets status 413.")] = 1 << 20,
-    max_queue: Annotated[int, Option(min=1, help="The most pending requests. The next one gets status 429.")] = 256,
+    max_queue: Annotated[int, Option(min=1, help="Maximum pending requests. Further ones get status 429.")] = 256,
     device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
     threads: Annotated[int | None, Option(min=1, help="Default: all cores.")] = None,
 ) -> None:

@@ -69,7 +69,7 @@ def _output(translator: Any, files: list[Path], nbest: int | None) -> Iterator[b
         if document := next(filter(is_document, files), None):
             if len(files) > 1 or nbest:
                 raise ValueError(
-                    f"{document} is a document, and its output has the same format. Translate it alone, and without --jsonl."
+                    f"{document} is a document, and keeps its format. Translate it alone, and without --jsonl."
                 )
             languages = translator.source_language, translator.target_language
             yield translate_document(document, translator.translate_marked, languages)

@@ -6,7 +6,7 @@ The arguments are those of `ctc_loss`.
 from torch import Tensor
 
 from nat_ctc.ctc import operators
-from nat_ctc.ctc.problem import Lengths, Problem, check_floats, pose
+from nat_ctc.ctc.problem import Lengths, Problem, check_floats, validate
 from nat_ctc.ctc.recursion import ALL_PATHS, BEST_PATH
 
 
@@ -20,7 +20,7 @@ def _validated(
     log_prior: Tensor | None,
 ) -> Problem:
     check_floats("logits", logits, "BTV")
-    return pose(logits.shape, logits.device, targets, frame_lengths, target_lengths, blank, 0.0, spacing, log_prior)
+    return validate(logits.shape, logits.device, targets, frame_lengths, target_lengths, blank, 0.0, spacing, log_prior)
 
 
 def best_columns(scores: Tensor, gathered: bool, problem: Problem) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from nat_ctc.ctc.alignment import best_columns
 from nat_ctc.ctc.loss import logit_outcome
-from nat_ctc.ctc.problem import Lengths, check_floats, check_reduction, pose
+from nat_ctc.ctc.problem import Lengths, check_floats, check_reduction, validate
 
 
 def _flat(lengths: Lengths | int) -> Tensor:
@@ -66,7 +66,7 @@ class CTCLoss(torch.nn.CTCLoss):
             targets = targets.long()
         if targets.dim() == 1:
             targets = _to_padded(targets, target_lengths) if is_batched else targets[None]
-        problem = pose(
+        problem = validate(
             scores.shape, scores.device, _trim_padding(targets, target_lengths), input_lengths, target_lengths,
             self.blank, self.entropy_weight, self.spacing, self.log_prior, "input_lengths",
         )  # fmt: skip
@@ -90,7 +90,7 @@ def forced_align(
     batch, frames, _ = log_probs.shape
     input_lengths = [frames] * batch if input_lengths is None else input_lengths
     target_lengths = _flat([targets.shape[-1]] * batch if target_lengths is None else target_lengths)
-    problem = pose(
+    problem = validate(
         log_probs.shape, log_probs.device, _trim_padding(targets, target_lengths), input_lengths, target_lengths,
         blank, 0.0, None, None, "input_lengths",
     )  # fmt: skip

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nat_ctc.ctc.autograd import ColumnLoss, LogitLoss, ProjectedLoss, SmallLoss
-from nat_ctc.ctc.problem import Lengths, Problem, check_floats, check_reduction, pose
+from nat_ctc.ctc.problem import Lengths, Problem, check_floats, check_reduction, validate
 
 Reduction = Literal["sum", "mean", "none"]
 _MAX_SMALL_LOGITS = 1 << 21
@@ -108,7 +108,7 @@ def ctc_loss(
     """
     check_floats("logits", logits, "BTV")
     check_reduction(reduction)
-    problem = pose(
+    problem = validate(
         logits.shape, logits.device, targets, frame_lengths, target_lengths, blank, entropy_weight, spacing, log_prior
     )
     return logit_outcome(logits, problem, reduction, zero_infinity).loss
@@ -142,7 +142,7 @@ def linear_ctc_loss(
         raise ValueError(f"weight must have shape (V, D) with hidden's D={width}, not {tuple(weight.shape)}.")
     if bias is not None and bias.shape != (symbols,):
         raise ValueError(f"bias must have shape (V,) with weight's V={symbols}, not {tuple(bias.shape)}.")
-    problem = pose(
+    problem = validate(
         (batch, frames, symbols), hidden.device, targets, frame_lengths, target_lengths,
         blank, entropy_weight, spacing, log_prior,
     )  # fmt: skip

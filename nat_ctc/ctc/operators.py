@@ -15,7 +15,7 @@ from nat_ctc.ctc.traceable import traceable
 from nat_ctc.jit.launch import empty
 
 _CHUNK_ELEMENTS = {"cpu": 1 << 22, "cuda": 1 << 25}
-_FEWEST_CHUNK_ROWS = 1024  # with fewer rows, reading and writing the weight's gradient takes longer than the products
+_MIN_CHUNK_ROWS = 1024  # with fewer rows, reading and writing the weight's gradient takes longer than the products
 
 
 def accumulator(dtype: torch.dtype) -> torch.dtype:
@@ -142,7 +142,7 @@ def projection(
         frames = torch.arange(live.numel(), device=hidden.device)
         hidden = hidden.masked_fill(~live[..., None], 0)
     symbols, rows = weight.shape[0], hidden.flatten(0, 1)
-    max_rows = max(_CHUNK_ELEMENTS[hidden.device.type] // symbols, _FEWEST_CHUNK_ROWS)
+    max_rows = max(_CHUNK_ELEMENTS[hidden.device.type] // symbols, _MIN_CHUNK_ROWS)
     chunks = frames.chunk(-(-len(frames) // max_rows)) if len(frames) else []
     buffer = _empty_large(hidden, (len(chunks[0]) if chunks else 0, symbols), hidden.dtype)
     if not chunks or grad_weight.dtype != hidden.dtype:

@@ -87,7 +87,7 @@ def checked_columns(
     blank: int,
     frames_name: str,
 ) -> Tensor:
-    """Check all lengths and labels, and return the columns (B, U + 1): the blank, then the labels, padded with blanks."""
+    """Check all lengths and labels. Returns the columns (B, U + 1): the blank, then the labels, padded with blanks."""
     batch, max_labels = targets.shape
     if targets.is_cpu and frame_lengths.is_cpu and target_lengths.is_cpu:
         columns, arrays = (
@@ -108,7 +108,7 @@ def checked_columns(
     return F.pad(targets.masked_fill(~live, blank), (1, 0), value=blank).contiguous()
 
 
-def pose(
+def validate(
     shape: Sequence[int],
     device: torch.device,
     targets: Tensor,

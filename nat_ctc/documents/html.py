@@ -75,7 +75,7 @@ def _escaper(run: list[Token]) -> Callable[[str], str]:
 
 def _is_boundary(token: Token) -> bool:
     """Whether the token ends a sentence. Nothing inside an untranslated inline element, such as <svg>, does."""
-    return token.name in BOUNDARIES and (token.kept_by is None or token.kept_by.name in BOUNDARIES)
+    return token.name in BOUNDARIES and (token.protected_by is None or token.protected_by.name in BOUNDARIES)
 
 
 def _is_menu(run: list[Token]) -> bool:

@@ -90,7 +90,7 @@ def tokenize(text: str) -> list[Token]:
 
 class _Element(NamedTuple):
     name: str
-    kept_by: Token | None
+    protected_by: Token | None
 
 
 class OpenElements:
@@ -102,8 +102,8 @@ class OpenElements:
         self._depths: defaultdict[str, list[int]] = defaultdict(list)  # by name, to avoid searching the stack
 
     @property
-    def kept_by(self) -> Token | None:
-        return self._stack[-1].kept_by
+    def protected_by(self) -> Token | None:
+        return self._stack[-1].protected_by
 
     def _depth(self, name: str) -> int:
         return self._depths[name][-1] if self._depths[name] else 0
@@ -122,8 +122,8 @@ class OpenElements:
 
     def _protector(self, token: Token) -> Token | None:
         """The start tag that protects `token` from translation, if any."""
-        if self.kept_by and any(map(self._depth, _CODE)):
-            return self.kept_by
+        if self.protected_by and any(map(self._depth, _CODE)):
+            return self.protected_by
         translate = token.attributes.get("translate", "inherit").lower()
         if translate in ("yes", ""):
             return None
@@ -131,25 +131,25 @@ class OpenElements:
         language = token.name not in ("html", "body") and token.attributes.get("lang")
         is_foreign = language and not same_language(language, self._language)
         is_kept = translate == "no" or is_foreign or "notranslate" in token.attributes.get("class", "").split()
-        return self.kept_by or (token if is_kept else None)
+        return self.protected_by or (token if is_kept else None)
 
     def feed(self, token: Token) -> bool:
-        """Process the next token and set its `kept_by`.
+        """Process the next token and set its `protected_by`.
 
         Returns whether it is a start tag with translatable attributes.
         """
-        token.kept_by = self.kept_by
+        token.protected_by = self.protected_by
         if token.role is Role.CLOSE:
             if depth := self._depth(token.name):
-                token.kept_by = self._stack[depth].kept_by
+                token.protected_by = self._stack[depth].protected_by
                 self._close(depth)
             return False
         if not token.name:
             return False
         self._close_implied(token.name)
         protector = self._protector(token)
-        token.kept_by = protector or (token if token.name in _CODE else None)
+        token.protected_by = protector or (token if token.name in _CODE else None)
         if token.role is Role.OPEN:
             self._depths[token.name].append(len(self._stack))
-            self._stack.append(_Element(token.name, token.kept_by))
+            self._stack.append(_Element(token.name, token.protected_by))
         return protector is None

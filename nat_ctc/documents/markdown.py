@@ -84,7 +84,7 @@ def _edits(text: str, translate: TranslateRun, languages: Languages) -> Iterator
         if block.type == "html_block":  # it is an HTML block only as long as it starts with its first tag
             edits = html_edits(content, translate, languages, elements, pin_first_tag=True)
             yield from source.block_edits(line, content, edits)
-        elif block.type != "inline" or not content or elements.kept_by:
+        elif block.type != "inline" or not content or elements.protected_by:
             pass
         elif previous.type in ("th_open", "td_open"):
             start, end, starts_line = source.next_cell(line, content)

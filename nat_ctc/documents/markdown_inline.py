@@ -57,7 +57,7 @@ class InlineTranslator:
         for token in tokenize(source):
             if elements.feed(token) and self.translate:
                 translate_attributes(token, self.translate, self.languages)
-            if token.name in BOUNDARIES and not token.kept_by:
+            if token.name in BOUNDARIES and not token.protected_by:
                 token.role = Role.BREAK
             token.name += f" {parent}"  # HTML tags pair only within one Markdown element
             yield token
@@ -66,7 +66,7 @@ class InlineTranslator:
         elements, parents = OpenElements(self.languages[0]), [-1]
         remaining = enumerate(children)
         for index, child in remaining:
-            is_kept = elements.kept_by is not None
+            is_kept = elements.protected_by is not None
             match child.type:
                 case "html_inline":
                     yield from self._html(child.content, elements, parents[-1])
@@ -91,7 +91,7 @@ class InlineTranslator:
                     )
                 case _:
                     token = Token(child.meta.get("source", child.content), _ROLES.get(child.type, Role.WORD))
-            token.kept_by = elements.kept_by
+            token.protected_by = elements.protected_by
             yield token
 
     def _read(self, children: list[MarkdownToken]) -> Marked:

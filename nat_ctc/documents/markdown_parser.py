@@ -34,7 +34,7 @@ def _extension(state: StateInline, silent: bool) -> bool:
 
 
 def _link_end(state: StateInline, start: int) -> tuple[str, str]:
-    """The source of the link just parsed, from its closing bracket on, as two parts: before the title, and the title."""
+    """The source of the last link, from its closing bracket on, as (the part before the title, the title)."""
     bracket = state.src.index("[", start)
     label_end = parseLinkLabel(state, bracket)
     end = state.src[label_end : state.pos]

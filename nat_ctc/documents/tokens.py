@@ -21,12 +21,12 @@ class Token:
     name: str = ""  # an OPEN token pairs with a CLOSE token of the same name
     text: str = ""  # unescaped
     attributes: dict[str, str] = field(default_factory=dict)
-    kept_by: Token | None = None  # the start tag of the element that protects this token from translation
+    protected_by: Token | None = None  # the start tag of the element that protects this token from translation
 
 
 def _collapsed(tokens: Iterable[Token]) -> Iterator[Token]:
     """Merge the tokens of each untranslated element into one."""
-    for keeper, group in groupby(tokens, lambda token: token.kept_by):
+    for keeper, group in groupby(tokens, lambda token: token.protected_by):
         if keeper is None:
             yield from group
             continue

@@ -53,7 +53,7 @@ def _tokens(segment: Node) -> Iterator[Token]:
             token.name += f" {end.name}"  # codes pair only within one element, so that the XML stays well-formed
             token.attributes = node.attributes
             protected = protected or (token if node.kind == "sm" and _is_protected(node) else None)
-        token.kept_by = protected
+        token.protected_by = protected
         if protected and token.attributes.get("startRef") == protected.attributes.get("id", ""):
             protected = None
         if stack:

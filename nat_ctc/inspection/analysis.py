@@ -11,11 +11,11 @@ from nat_ctc.models.translator import CtcTranslator
 from nat_ctc.search.decoder import Decoder
 from nat_ctc.text.subwords import BLANK, EOS
 
-MOST_FRAMES = 400
+MAX_FRAMES = 400
 
 
 @dataclass(frozen=True, kw_only=True)
-class Findings:
+class Inspection:
     """The results for one sentence.
 
     The lattice aligns `target`: the reference if there is one, else the translation.
@@ -35,11 +35,11 @@ class Findings:
 
 
 @torch.no_grad()
-def examine(model: CtcTranslator, pieces: list[int], reference: list[int] | None) -> Findings:
+def analyse(model: CtcTranslator, pieces: list[int], reference: list[int] | None) -> Inspection:
     """Translate `pieces`, and align the result or the `reference`. Layers without a CTC head use the final one."""
     source = [BLANK, *pieces, EOS]
-    if not pieces or len(source) * model.config.upsampling > MOST_FRAMES:
-        most = MOST_FRAMES // model.config.upsampling - 2
+    if not pieces or len(source) * model.config.upsampling > MAX_FRAMES:
+        most = MAX_FRAMES // model.config.upsampling - 2
         raise ValueError(f"The sentence has {len(pieces)} pieces, but the picture needs from 1 to {most}.")
     tokens, lengths = torch.tensor([source]), torch.tensor([len(source)])
     translation = list(Decoder(models=[model])(tokens, lengths, [None])[0][0].tokens)
@@ -56,7 +56,7 @@ def examine(model: CtcTranslator, pieces: list[int], reference: list[int] | None
     posteriors = logits.softmax(2)
     logits[..., BLANK] -= model.config.blank_penalty
     guesses = logits.argmax(2)
-    return Findings(
+    return Inspection(
         source=source,
         translation=translation,
         target=target,

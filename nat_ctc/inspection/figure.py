@@ -1,4 +1,4 @@
-"""Draw `Findings` as three panels that share the frames as their horizontal axis."""
+"""Draw `Inspection` as three panels that share the frames as their horizontal axis."""
 
 import math
 import textwrap
@@ -12,7 +12,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nat_ctc.inspection.analysis import Findings
+from nat_ctc.inspection.analysis import Inspection
 from nat_ctc.text.subwords import BLANK, Subwords
 
 MARK = "nat-ctc inspect"  # in each picture's metadata
@@ -29,20 +29,20 @@ def _heatmap(axes: Axes, values: np.ndarray, rows: list[str], title: str) -> Non
     axes.set_title(title, loc="left", fontsize=10)
 
 
-def _shown_symbols(inspection: Findings) -> list[int]:
+def _shown_symbols(inspection: Inspection) -> list[int]:
     peaks, target_symbols = inspection.posteriors.max(0), [BLANK, *inspection.target]
     others = [symbol for symbol in np.argsort(-peaks).tolist() if symbol not in target_symbols and peaks[symbol] > 0.05]
     return [*dict.fromkeys(target_symbols), *others[:_MAX_OTHER_SYMBOLS]]
 
 
-def _draw_lattice(axes: Axes, inspection: Findings, spell: Spell) -> None:
+def _draw_lattice(axes: Axes, inspection: Inspection, spell: Spell) -> None:
     entropy = f"entropy {inspection.entropy:.2f} nats, like {math.exp(inspection.entropy):,.3g} equal paths"
     title = f"Alignment lattice: log p {inspection.log_likelihood:.2f}, {entropy}. Dots: the best path"
     _heatmap(axes, inspection.occupancy.T, [spell(symbol) for symbol in (BLANK, *inspection.target)], title)
     axes.plot(inspection.viterbi, "o", color="darkorange", markersize=3)
 
 
-def _draw_layers(axes: Axes, inspection: Findings, spell: Spell) -> None:
+def _draw_layers(axes: Axes, inspection: Inspection, spell: Spell) -> None:
     depths = range(len(inspection.guesses))
     rows = [
         (f"layer {depth}" if depth else "split") + "\n(no head)" * (depth not in inspection.trained_depths)
@@ -56,7 +56,7 @@ def _draw_layers(axes: Axes, inspection: Findings, spell: Spell) -> None:
         axes.text(frame, depth, text, rotation=90, ha="center", va="center", color=colour, clip_on=True)
 
 
-def draw(inspection: Findings, subwords: Subwords, out: Path, file_format: str) -> None:
+def draw(inspection: Inspection, subwords: Subwords, out: Path, file_format: str) -> None:
     """Write the picture in one of matplotlib's formats."""
 
     def spell(symbol: int) -> str:

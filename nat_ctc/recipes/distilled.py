@@ -18,7 +18,7 @@ class Trained(NamedTuple):
 
 
 class Drafts(NamedTuple):
-    """A model with a tuned language model: the flags that `nat-ctc distill` needs to use it, and its validation scores."""
+    """A model with a tuned language model: its flags for `nat-ctc distill`, and its validation scores."""
 
     flags: list[Word]
     scores: Scores

@@ -1,4 +1,4 @@
-"""`nat-ctc recipe --teacher`: distil and export a student from a given teacher and monolingual text, in a time budget."""
+"""`nat-ctc recipe --teacher`: distil a student from a given teacher and monolingual text, in a time budget."""
 
 import time
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import Scorer, tokenizer_for
 from nat_ctc.text.sentences import sentence_ranges
 from nat_ctc.text.subwords import Subwords
-from nat_ctc_data_prep.cleaning import MOST_BYTES, choose_held_out
+from nat_ctc_data_prep.cleaning import MAX_BYTES, choose_held_out
 from nat_ctc_data_prep.corpus import Pair, files_of, read_corpus, read_pairs, write_pairs
 from nat_ctc_data_prep.distill import repaired, translated
 from nat_ctc_data_prep.prepare import check_languages, default_vocabulary, prepare
@@ -66,7 +66,7 @@ class Inputs(NamedTuple):
             ranges = (
                 sentence_ranges(line, self.languages[0]) if len(line.encode()) > _PARAGRAPH_BYTES else [(0, len(line))]
             )
-            yield from (part for start, end in ranges if 0 < len((part := line[start:end]).encode()) <= MOST_BYTES)
+            yield from (part for start, end in ranges if 0 < len((part := line[start:end]).encode()) <= MAX_BYTES)
 
     def teacher_settings(self) -> dict[str, object]:
         weights = self.teacher and files_of_teacher(self.teacher)
@@ -158,9 +158,9 @@ def _prepare(inputs: Inputs, teacher_output: _TeacherOutput, lines: int, out: Pa
         vocabulary = min(default_vocabulary(size), presets.STUDENT_VOCABULARY)
         valids, tests = ([path] if path else [] for path in (valid, inputs.test))
         subwords = Subwords.load(earlier) if earlier else None
-        facts = prepare(data, inputs.languages, train, valids, tests, vocabulary, subwords=subwords)
-    _show_dropped("train", facts["dropped"])
-    console.print(f"{data}: {facts['pairs']['train']:,} training pairs, {facts['vocabulary']:,} pieces")
+        manifest = prepare(data, inputs.languages, train, valids, tests, vocabulary, subwords=subwords)
+    _show_dropped("train", manifest["dropped"])
+    console.print(f"{data}: {manifest['pairs']['train']:,} training pairs, {manifest['vocabulary']:,} pieces")
     return data
 
 

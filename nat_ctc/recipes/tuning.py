@@ -23,7 +23,7 @@ _PENALTY_STEPS = -0.25, 0.25, -0.5, 0.5
 _LENGTH_SLACK = 0.03  # the translations' length may differ from the references' by this fraction
 
 
-def climb[P](
+def hill_climb[P](
     measure: Callable[[P], Scores], start: P, neighbours: Callable[[P], Iterable[P]], min_chrf: float | None = None
 ) -> tuple[P, Scores]:
     """Hill-climb from `start` until no neighbour is better. Returns that point and its scores.
@@ -79,7 +79,7 @@ def tune_fusion(checkpoint: Path, data: Path, arpa: Path, beam: int) -> tuple[tu
         moved = ((round(point[0] + i * _WEIGHT_STEP, 2), point[1] + j * _BONUS_STEP) for i, j in _MOVES)
         return [other for other in moved if other[0] >= 0]
 
-    best, scores = climb(evaluate, (ARPA_WEIGHT, LENGTH_BONUS), neighbours, without_lm.chrf)
+    best, scores = hill_climb(evaluate, (ARPA_WEIGHT, LENGTH_BONUS), neighbours, without_lm.chrf)
     if not scores.improves_on(without_lm):
         console.print("No setting of this language model raises BLEU without lowering chrF. Translate without it.")
     return best, scores
@@ -94,7 +94,7 @@ def tune_penalty(checkpoint: Path, data: Path, beam: int) -> tuple[float, Scores
         model.config = replace(model.config, blank_penalty=penalty)
         return measure(f"blank penalty {penalty}")
 
-    return climb(
+    return hill_climb(
         evaluate, float(model.config.blank_penalty), lambda penalty: [penalty + step for step in _PENALTY_STEPS]
     )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nat_ctc.search.automaton import NOWHERE, Automaton, steps
+from nat_ctc.search.automaton import NO_STATE, Automaton, steps
 from nat_ctc.text.lines import opened, raw_lines
 from nat_ctc.text.subwords import BLANK, EOS, UNK, Subwords
 
@@ -17,7 +17,7 @@ _UNKNOWN_LOG10_PROB = -100.0  # KenLM's log10 probability for unknown words, whe
 
 
 class Ngrams(NamedTuple):
-    """The N n-grams of one order: symbols (N, order), in which `<s>` is BLANK; log10 probabilities and backoffs (N,)."""
+    """The n-grams of one order: symbols (N, order), where `<s>` is BLANK; log10 probabilities and backoffs (N,)."""
 
     symbols: np.ndarray
     log_probs: np.ndarray
@@ -75,7 +75,7 @@ def automaton_of(orders: list[Ngrams], symbols: int, name: object) -> Automaton:
     unigrams, unseen = _add_unseen_unigrams(orders[0], symbols)
     orders = [unigrams, *orders[1:]]
     first_states = np.cumsum([1, *(len(ngrams.symbols) for ngrams in orders[:-1])])  # the first state of each order
-    fallbacks, backoff_weights = np.full(first_states[-1], NOWHERE, np.int32), np.zeros(first_states[-1], np.float32)
+    fallbacks, backoff_weights = np.full(first_states[-1], NO_STATE, np.int32), np.zeros(first_states[-1], np.float32)
     arcs: list[tuple[np.ndarray, ...]] = []
     for n, ngrams in enumerate(orders):
         contexts, labels = np.full(len(ngrams.symbols), _ROOT), ngrams.symbols[:, -1].astype(np.int64)

@@ -7,7 +7,7 @@ import numpy as np
 from nat_ctc.jit.cache import compiled
 from nat_ctc.jit.functions import inlined
 
-NOWHERE = -1
+NO_STATE = -1
 
 
 class Automaton(NamedTuple):
@@ -25,7 +25,7 @@ class Automaton(NamedTuple):
     fallbacks: np.ndarray
     fallback_weights: np.ndarray
     finals: np.ndarray  # the weight of ending in each state; -inf if that is not allowed
-    ceiling: float  # an upper bound on the weight of one step, for pruning
+    max_weight: float  # an upper bound on the weight of one step, for pruning
 
     @classmethod
     def of(
@@ -40,7 +40,7 @@ class Automaton(NamedTuple):
             labels[order].astype(np.int32),
             weights[order].astype(np.float32),
             targets[order].astype(np.int32),
-            np.full(states, NOWHERE, np.int32),
+            np.full(states, NO_STATE, np.int32),
             np.zeros(states, np.float32),
             finals.astype(np.float32),
             float(weights.max(initial=0)),
@@ -48,15 +48,15 @@ class Automaton(NamedTuple):
 
 
 _EMPTY = np.empty(0)
-ANYTHING = Automaton.of(NOWHERE, (_EMPTY, _EMPTY, _EMPTY, _EMPTY), _EMPTY)  # accepts every text with weight 0
+ANYTHING = Automaton.of(NO_STATE, (_EMPTY, _EMPTY, _EMPTY, _EMPTY), _EMPTY)  # accepts every text with weight 0
 
 
 @inlined
 def step(automaton: Automaton, state: int, symbol: int) -> tuple[int, float]:
     """The next state, and the weight of going there: -inf if the symbol cannot follow."""
-    weight = 0.0 if state == NOWHERE else -np.inf
-    backoff_weight, target = 0.0, NOWHERE
-    while state != NOWHERE:
+    weight = 0.0 if state == NO_STATE else -np.inf
+    backoff_weight, target = 0.0, NO_STATE
+    while state != NO_STATE:
         low, end = automaton.offsets[state], automaton.offsets[state + 1]
         high = end
         while low < high:  # binary search for the symbol among the state's arcs
@@ -74,20 +74,20 @@ def step(automaton: Automaton, state: int, symbol: int) -> tuple[int, float]:
 
 
 @inlined
-def ending(automaton: Automaton, state: int) -> float:
+def final_weight(automaton: Automaton, state: int) -> float:
     """The weight of stopping in `state`."""
-    return 0.0 if state == NOWHERE else np.float64(automaton.finals[state])
+    return 0.0 if state == NO_STATE else np.float64(automaton.finals[state])
 
 
 @compiled
 def prefix_weights(automaton: Automaton, symbols: np.ndarray) -> np.ndarray:
     """The total weight, final weight included, of each prefix `symbols[:n]` for n from 0 to `len(symbols)`."""
     weights, state, total = np.full(len(symbols) + 1, -np.inf), automaton.start, 0.0
-    weights[0] = ending(automaton, state)
+    weights[0] = final_weight(automaton, state)
     for n in range(len(symbols)):
         state, weight = step(automaton, state, symbols[n])
         total += weight
-        weights[n + 1] = total + ending(automaton, state)
+        weights[n + 1] = total + final_weight(automaton, state)
     return weights
 
 

@@ -32,7 +32,7 @@ class Decoder:
     _tables: dict[CtcTranslator, tuple[list[float], np.ndarray]] = field(default_factory=dict, init=False)
 
     def _head_tables(self, model: CtcTranslator) -> np.ndarray:
-        """The lookup tables of the model's label head, or NO_HEAD. They are cached until training changes the weights."""
+        """The tables of the model's label head, or NO_HEAD. They are cached until training changes the weights."""
         if model.label_head is None or not self.with_heads:
             return NO_HEAD
         if type(model.label_head) is not LabelHead:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nat_ctc.search.automaton import NOWHERE, Automaton
+from nat_ctc.search.automaton import NO_STATE, Automaton
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.subwords import PLACEHOLDERS, UNK, Subwords
 
 _OPENFST_MAGIC = (2125659606).to_bytes(4, "little")
-MOST_STATES = 2_000_000  # a limit on determinisation, which never ends for some weighted graphs
+MAX_STATES = 2_000_000  # a limit on determinisation, which never ends for some weighted graphs
 Arcs = dict[tuple[int, int], tuple[float, int]]  # maps (state, label) to (weight, next state)
 
 
@@ -51,7 +51,7 @@ def lexicon(words: Iterable[str], subwords: Subwords) -> Automaton:
         finals[state] = 0.0
     automaton = _automaton(after_word, arcs, np.array(finals))
     automaton.fallbacks[automaton.finals == 0] = after_word
-    automaton.fallbacks[after_word] = NOWHERE
+    automaton.fallbacks[after_word] = NO_STATE
     return automaton
 
 
@@ -101,13 +101,13 @@ def _read_openfst(path: Path, subwords: Subwords) -> Automaton:
     """Only the input labels are used. A text gets the weight of its best path."""
     import kaldifst
 
-    if (read := kaldifst.StdFst.read(str(path))) is None or read.start == NOWHERE:
+    if (read := kaldifst.StdFst.read(str(path))) is None or read.start == NO_STATE:
         raise ValueError(f"{path} is damaged or empty, or its arcs are not of OpenFst's standard type.")
     names, ids = read.input_symbols, {subwords.piece(symbol): symbol for symbol in range(UNK, len(subwords))}
 
     def symbol_of(label: int) -> int:
         name: Any = label if names is None else names.find(label)
-        symbol = label if names is None or not label else ids.get(name, NOWHERE)
+        symbol = label if names is None or not label else ids.get(name, NO_STATE)
         if label and not UNK <= symbol < len(subwords):
             raise ValueError(f"{path} has the label {name!r}, which is not one of the translator's subwords.")
         return symbol
@@ -115,15 +115,15 @@ def _read_openfst(path: Path, subwords: Subwords) -> Automaton:
     graph = _input_acceptor(read, symbol_of)
     _check_no_negative_epsilon_cycle(path, graph)
     kaldifst.rmepsilon(graph)
-    if graph.start == NOWHERE:
+    if graph.start == NO_STATE:
         raise ValueError(f"{path} accepts no text.")
     # Pruned determinisation searches for shortest paths, and never ends if a cycle has a negative cost. So add a cost
     # to every arc that makes all costs non-negative, and subtract it afterwards. The best path does not change, because
     # all paths of one text have equally many arcs.
     shift = max([0.0, *(weight for _, _, weight, _ in _arcs(graph))])
-    graph = kaldifst.determinize(_input_acceptor(graph, lambda label: label, shift), delta=1e-6, nstate=MOST_STATES)
-    if graph.num_states >= MOST_STATES:
-        raise ValueError(f"{path} has {MOST_STATES:,} states or more once determinised. Use a smaller graph.")
+    graph = kaldifst.determinize(_input_acceptor(graph, lambda label: label, shift), delta=1e-6, nstate=MAX_STATES)
+    if graph.num_states >= MAX_STATES:
+        raise ValueError(f"{path} has {MAX_STATES:,} states or more once determinised. Use a smaller graph.")
     arcs = {(state, label): (weight + shift, target) for state, label, weight, target in _arcs(graph)}
     return _automaton(graph.start, arcs, -np.array([graph.final(state).value for state in range(graph.num_states)]))
 

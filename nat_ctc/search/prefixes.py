@@ -8,7 +8,7 @@ from numba import njit
 
 from nat_ctc.jit.cache import compiled
 from nat_ctc.jit.functions import inlined
-from nat_ctc.search.automaton import ANYTHING, Automaton, ending, prefix_weights, step
+from nat_ctc.search.automaton import ANYTHING, Automaton, final_weight, prefix_weights, step
 from nat_ctc.search.greedy import Hypothesis
 from nat_ctc.search.head import NO_HEAD
 
@@ -118,7 +118,7 @@ def _search(
     size, log_scale, probs = 1, 0.0, np.empty((beam, choices))
     # With a head, each prefix has its own row of `probs`. Without one, all prefixes share row 0.
     probs_stride = min(context, 1)
-    max_factor = np.exp(lm_weight * lm.ceiling + graph.ceiling + length_bonus)
+    max_factor = np.exp(lm_weight * lm.max_weight + graph.max_weight + length_bonus)
     for t in range(frames):
         if context:
             frame_max = 0.0
@@ -203,7 +203,9 @@ def _search(
     for n in range(size):
         i = order[n]
         scores[n] = np.log(masses[i, _P_BLANK] + masses[i, _P_NONBLANK]) + log_scale
-        scores[n] += lm_weight * ending(lm, prefixes[i, _LM_STATE]) + ending(graph, prefixes[i, _GRAPH_STATE])
+        scores[n] += lm_weight * final_weight(lm, prefixes[i, _LM_STATE]) + final_weight(
+            graph, prefixes[i, _GRAPH_STATE]
+        )
         for t in range(frames - 1, -1, -1):
             if appended[t, i] >= 0:
                 starts[n] -= 1

@@ -15,9 +15,9 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from nat_ctc.server.batching import Batcher, queue_full
+from nat_ctc.server.errors import EarlyErrorResponse, ErrorResponse
 from nat_ctc.server.fields import read_request
 from nat_ctc.server.models import Models
-from nat_ctc.server.errors import EarlyRefusal, Refusal
 from nat_ctc.server.schema import DetectedLanguage, Health, TranslateRequest, TranslateResponse, openapi
 
 _PAGE_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
@@ -34,17 +34,17 @@ class _Translate:
 
     async def endpoint(self, request: Request) -> Response:
         if not self._free_slots:
-            return EarlyRefusal(queue_full())
+            return EarlyErrorResponse(queue_full())
         self._free_slots -= 1
         try:
             return JSONResponse(await self._respond(await read_request(request, self._max_bytes, self._api_key)))
         except HTTPException as error:
-            return EarlyRefusal(error) if error.status_code == 413 else Refusal(error)
+            return EarlyErrorResponse(error) if error.status_code == 413 else ErrorResponse(error)
         except Exception as error:
             # An exception's message may quote the user's text, so only its type and traceback are logged.
             stack = "".join(traceback.format_tb(error.__traceback__))
             logging.getLogger(__name__).error("A request failed with %s:\n%s", type(error).__name__, stack)
-            return Refusal(HTTPException(500, "Cannot translate text"))
+            return ErrorResponse(HTTPException(500, "Cannot translate text"))
         finally:
             self._free_slots += 1
 
@@ -80,7 +80,7 @@ def _constant(response: Callable[[], Response]) -> Callable[[Request], Awaitable
 
 
 async def _error_response(_: Request, error: Any) -> Response:
-    return Refusal(error)
+    return ErrorResponse(error)
 
 
 def create_app(models: Models, *, api_key: str | None, max_bytes: int, max_queue: int) -> Starlette:

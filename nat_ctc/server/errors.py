@@ -12,14 +12,14 @@ from nat_ctc.server.schema import Error
 _LINGER_SECONDS = 5
 
 
-class Refusal(JSONResponse):
+class ErrorResponse(JSONResponse):
     """An error in LibreTranslate's JSON format."""
 
     def __init__(self, error: HTTPException) -> None:
         super().__init__(Error(error=error.detail), error.status_code, error.headers)
 
 
-class EarlyRefusal(Refusal):
+class EarlyErrorResponse(ErrorResponse):
     """Responds at once, then reads and discards the rest of the request body.
 
     If the connection were closed instead, the client would see a broken pipe and not the response.

@@ -56,10 +56,10 @@ def load_teacher(
         return Teacher(student.translate)
     if paths := checkpoints_of(teacher):
         from nat_ctc.teachers.checkpoint import checkpoint_teacher
-        from nat_ctc.teachers.drafts import choosing_teacher
+        from nat_ctc.teachers.drafts import reranking_teacher
 
         if student is not None:
-            return choosing_teacher(paths, data, languages, student, beam)
+            return reranking_teacher(paths, data, languages, student, beam)
         return checkpoint_teacher(paths, data, languages, beam, int8)
     if student is not None:
         raise ValueError("Only a fairseq teacher can choose among --drafts. Give a checkpoint as --teacher.")

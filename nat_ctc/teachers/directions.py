@@ -38,7 +38,9 @@ def _check_declared(name: str, tokenizer: Any, languages: tuple[str, str]) -> No
             raise ValueError(f"{name} translates {'-'.join(declared)}, but the data is {'-'.join(languages)}.")
 
 
-def direct(name: str, tokenizer: Any, config: Any, languages: tuple[str, str], prefix: str | None) -> Direction:
+def choose_direction(
+    name: str, tokenizer: Any, config: Any, languages: tuple[str, str], prefix: str | None
+) -> Direction:
     """Find the model's prompt and first target token for `languages`. The user's `prefix` replaces the prompt.
 
     If the `tokenizer` has a source language, this also sets it.

@@ -11,7 +11,7 @@ from nat_ctc.plugin.teacher import score
 from nat_ctc.runtime.translator import Candidate, Translator
 from nat_ctc.teachers import Teacher
 from nat_ctc.teachers.checkpoint import load_checkpoints
-from nat_ctc.text.augmentation import as_learnt
+from nat_ctc.text.augmentation import scoring_pair
 from nat_ctc.text.subwords import BLANK, EOS, PAD
 
 # Chosen on Multi30k's validation set, where BLEU is flat around them.
@@ -21,7 +21,7 @@ _TOKEN_BONUS = 1.5  # nats per token, which offsets the teacher's bias towards s
 _LINES_PER_BATCH = 16  # few enough that their logits stay in cache
 
 
-def choosing_teacher(
+def reranking_teacher(
     paths: list[Path], data: Path | None, languages: tuple[str, str], student: Translator, beam: int
 ) -> Teacher:
     """The student searches with a language model, so its scores are not length-normalised.
@@ -35,7 +35,7 @@ def choosing_teacher(
 
     def choose(lines: list[str], drafts: list[list[Candidate]]) -> list[str]:
         own_lines = zip(lines, drafts, strict=True)
-        pairs = [as_learnt(segmenter, line, draft.text) for line, own in own_lines for draft in own]
+        pairs = [scoring_pair(segmenter, line, draft.text) for line, own in own_lines for draft in own]
         tokens = pad_sequence([torch.tensor([BLANK, *source, EOS]) for source, _ in pairs], True, PAD)
         targets = [target for _, target in pairs]
         totals = np.mean([score(model, tokens.to(hub.device), targets) for model in hub.models], 0)

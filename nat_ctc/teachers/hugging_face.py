@@ -12,7 +12,7 @@ from ctranslate2.converters import TransformersConverter
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from nat_ctc.teachers import Teacher, engine
-from nat_ctc.teachers.directions import direct
+from nat_ctc.teachers.directions import choose_direction
 from nat_ctc.text.lines import visible
 from nat_ctc.text.sentences import sentence_ranges
 from nat_ctc_data_prep.repair import UNKNOWN
@@ -40,7 +40,7 @@ def _in_transformers(name: str, tokenizer: Any, beam: int, first_token: str | No
 def hugging_face_teacher(name: str, languages: tuple[str, str], beam: int, prefix: str | None, int8: bool) -> Teacher:
     """`name` is a model on the hub, or a folder. A line that is too long, or on which the model loops, gives ""."""
     tokenizer, config = AutoTokenizer.from_pretrained(name), AutoConfig.from_pretrained(name)
-    prompt, first_token = direct(name, tokenizer, config, languages, prefix)
+    prompt, first_token = choose_direction(name, tokenizer, config, languages, prefix)
     positions = getattr(config, "max_position_embeddings", None) or engine.ANY_LENGTH
     run = engine.convert(TransformersConverter(name), beam, int8, first_token, positions)
     run = run or _in_transformers(name, tokenizer, beam, first_token, positions)

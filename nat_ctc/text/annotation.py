@@ -54,7 +54,7 @@ class Annotated(NamedTuple):
     breaks: list[Tag | str]
 
 
-def typewriter(text: str) -> str:
+def ascii_punctuation(text: str) -> str:
     """Replace curly quotes, dashes and unusual spaces by their ASCII forms, which the model has seen in training."""
     return _FANCY_PUNCTUATION.sub(lambda found: TYPOGRAPHY.get(found[0], " "), text)
 
@@ -144,7 +144,7 @@ class Annotator:
         hidden = list(line)
         for span in spans:
             hidden[span.start : span.end] = "0" * (span.end - span.start)
-        words, passages, acronyms = capitals.fold(self._subwords, "".join(hidden))
+        words, passages, acronyms = capitals.truecase(self._subwords, "".join(hidden))
         if placeholders:
             spans += [Span(start, end, Kind.NAME, line[start:end], line[start:end]) for start, end in acronyms]
         for start, end in passages:

@@ -5,15 +5,15 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from random import Random
 
-from nat_ctc.text.annotation import Edit, apply, flatten, span_edits, term_edits, typewriter
-from nat_ctc.text.glossary import usage
+from nat_ctc.text.annotation import Edit, apply, ascii_punctuation, flatten, span_edits, term_edits
+from nat_ctc.text.glossary import inflection_pattern
 from nat_ctc.text.lexicon import WORD, Lexicon
 from nat_ctc.text.markup import Role, Tag, parse
 from nat_ctc.text.notation import digits
 from nat_ctc.text.segments import SLOTS, Segmenter, placeholders_for, without_marks
 from nat_ctc.text.spans import Span
 from nat_ctc.text.subwords import GAP
-from nat_ctc.text.verbatim import HINT, Kind
+from nat_ctc.text.verbatim import MAY_HAVE_SPAN, Kind
 
 _NAME_PLACEHOLDER_RATE = 1 / 8  # the share of pairs in which names on both sides get placeholders too
 # The share of hints that are swapped for another word, in the target too. This teaches the model to copy its hints.
@@ -34,7 +34,7 @@ def _strip_tags(line: str) -> str:
 def _shared_spans(segmenter: Segmenter, source: str, target: str) -> dict[Span, Span]:
     """Map each span of the source that also occurs in the target to its span there."""
     find, places, shared = segmenter.annotator.find_spans, defaultdict[str, deque[Span]](deque), {}
-    spans = find(source) if HINT.search(source) else []
+    spans = find(source) if MAY_HAVE_SPAN.search(source) else []
     for other in find(target) if spans else ():
         places[digits(other.source) or other.source].append(other)
     taken = bytearray(len(target))
@@ -64,7 +64,10 @@ def _terms(lexicon: Lexicon, source: str, target: str, rng: Random) -> Iterator[
     """
     links = []
     for word in WORD.finditer(source):
-        options = [(hint, [*usage(hint).finditer(target)]) for hint in lexicon.translations.get(word[0].lower(), ())]
+        options = [
+            (hint, [*inflection_pattern(hint).finditer(target)])
+            for hint in lexicon.translations.get(word[0].lower(), ())
+        ]
         if options := [(hint, found) for hint, found in options if len(found) == 1]:
             hint, [found] = rng.choice(options)
             links.append((*word.span(), *found.span(), hint))
@@ -93,7 +96,7 @@ def _with_hints(
         is_content_word = not hint.islower() or len(hint) > 7
         if is_content_word and target.startswith(hint, first) and rng.random() < _SUBSTITUTION_RATE:
             last = first + len(hint)
-            hint = lexicon.rhyme(hint, rng)
+            hint = lexicon.word_with_same_ending(hint, rng)
             if not any(first < d and c < last for _, _, c, d in taken):
                 replaced.append((first, last, hint))
         taken.append((start, end, first, last))
@@ -103,7 +106,7 @@ def _with_hints(
     return edits, replaced
 
 
-def as_learnt(segmenter: Segmenter, source: str, target: str) -> tuple[list[int], list[int]]:
+def scoring_pair(segmenter: Segmenter, source: str, target: str) -> tuple[list[int], list[int]]:
     """Encode a pair for scoring, in the form that the model was trained on: with or without placeholders."""
     if segmenter.placeholders:
         return training_pair(segmenter, source, target, None)
@@ -126,7 +129,7 @@ def training_pair(
     symbols = placeholders_for(spans, rng.randrange(SLOTS) if rng else 0)
     edits, replaced = _with_hints(lexicon, source, target, shared, rng) if rng and lexicon else ([], [])
     annotated = apply(source, [*edits, *span_edits(spans)])
-    sources, _ = segmenter.encode(*without_marks(typewriter(annotated.text), iter(annotated.marks)))
+    sources, _ = segmenter.encode(*without_marks(ascii_punctuation(annotated.text), iter(annotated.marks)))
     # If spaces were added around a span in the source, add them in the target too. `restore` removes them again.
     for span, seen in zip(spans, annotated.spans, strict=True):
         other = shared[span]

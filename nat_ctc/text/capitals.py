@@ -45,8 +45,8 @@ def _usual_case(subwords: Subwords, word: str, starts_sentence: bool) -> str:
     return folded if len(folded) == len(word) else word
 
 
-def fold(subwords: Subwords, line: str) -> tuple[list[tuple[int, str]], list[Range], list[Range]]:
-    """Returns the truecased words with their offsets, the ALL-CAPS passages, and the acronyms that need placeholders."""
+def truecase(subwords: Subwords, line: str) -> tuple[list[tuple[int, str]], list[Range], list[Range]]:
+    """Returns the truecased words with offsets, the ALL-CAPS passages, and the acronyms that need placeholders."""
     words, passages, acronyms = [], [], []
     for run in _runs(line):
         long_words = [word for word in run if len(word[0]) > 1]

@@ -85,7 +85,7 @@ class Glossary:
 
 
 @lru_cache(maxsize=4096)
-def usage(term: str) -> re.Pattern[str]:
+def inflection_pattern(term: str) -> re.Pattern[str]:
     """A pattern that finds a target term in a translation, even if it is inflected or part of a compound."""
     stems = re.sub(r"(?<=\w{4})(?:e[nmrs]?|[ns])(?![^ ])", "", term.lower())
     pattern = "".join(_UMLAUTS.get(letter) or re.escape(letter) for letter in stems)

@@ -36,7 +36,7 @@ def _content_words[T: Hashable](sentences: Iterable[Iterable[T]]) -> tuple[list[
 
 
 class Lexicon:
-    """Maps each lowercased source word to its best `translations`, ranked by `p(target | source) p(source | target)`."""
+    """Each lowercased source word's best `translations`, ranked by `p(target | source) p(source | target)`."""
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         self.translations = dict(self._ranked(sources, targets))
@@ -64,6 +64,6 @@ class Lexicon:
             if best:
                 yield word, [target_words[partner] for partner in best]
 
-    def rhyme(self, word: str, rng: Random) -> str:
+    def word_with_same_ending(self, word: str, rng: Random) -> str:
         """Another target word with the same ending, which often has the same gender and inflection."""
         return rng.choice(self._by_ending.get((word[0].isupper(), word[-2:]), [word]))

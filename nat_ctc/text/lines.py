@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-MOST_LINE_BYTES = 1 << 22
+MAX_LINE_BYTES = 1 << 22
 _BLOCK_BYTES = 1 << 18
 # Characters that some programs treat as line ends, and the byte-order mark.
 _BREAKS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029\ufeff"
@@ -21,18 +21,18 @@ _INVISIBLE = re.compile(
 )
 
 
-def spaced(text: str) -> str:
+def one_line(text: str) -> str:
     """Compose accents and turn line breaks into spaces."""
     return unicodedata.normalize("NFC", _ANY_BREAK.sub(" ", text))
 
 
 def normalise(text: str) -> str:
     """Compose accents, turn line breaks into spaces and strip the ends. All else stays as written."""
-    return spaced(text).strip()
+    return one_line(text).strip()
 
 
 def visible(text: str) -> str:
-    """Like `spaced`, but also remove invisible characters."""
+    """Like `one_line`, but also remove invisible characters."""
     if text.isprintable():
         return unicodedata.normalize("NFC", text)
     return unicodedata.normalize("NFC", _INVISIBLE.sub("", _ANY_BREAK.sub(" ", text.replace("\ufeff", ""))))
@@ -48,8 +48,8 @@ def indented_lines(text: str) -> list[str]:
 
 def check_length(size: int, where: str) -> None:
     """Reject a line of `size` bytes if it is over the limit."""
-    if size > MOST_LINE_BYTES:
-        raise ValueError(f"{where} is longer than {MOST_LINE_BYTES:,} bytes. Break it into paragraphs.")
+    if size > MAX_LINE_BYTES:
+        raise ValueError(f"{where} is longer than {MAX_LINE_BYTES:,} bytes. Break it into paragraphs.")
 
 
 def _decoded(data: bytes, name: object, lines_before: int) -> str:

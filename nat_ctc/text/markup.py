@@ -120,7 +120,7 @@ def parse(text: str) -> Marked:
     return [*marked, text[done:]] if done < len(text) else marked
 
 
-def spelt_out(text: str) -> str:
+def unescape_in_words(text: str) -> str:
     """Decode the character references that are part of a word, as in `caf&eacute;` and `don&#39;t`."""
 
     def replace(found: re.Match[str]) -> str:

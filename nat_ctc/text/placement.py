@@ -7,7 +7,7 @@ import numpy as np
 
 from nat_ctc.text.markup import Role, Tag
 from nat_ctc.text.restoring import Piece
-from nat_ctc.text.words import Word, gains
+from nat_ctc.text.words import Word, range_scores
 
 _HARD_CONSTRAINT = 1000.0  # a score that outweighs any sum of word scores
 
@@ -73,10 +73,10 @@ class _Placer:
         if element.opening in self.slots:
             return -np.abs(boundaries - self.slots[element.opening] - 0.5) * _HARD_CONSTRAINT, np.zeros(last + 1)
         if element.start == element.end:  # an empty element goes after the translation of the words before it
-            before = np.cumsum([0, *gains(self.words, 0, element.start)]) if last else np.zeros(1)
+            before = np.cumsum([0, *range_scores(self.words, 0, element.start)]) if last else np.zeros(1)
             edge = 0 if element.start == 0 else last if element.start == self.size else None
             return before if edge is None else -np.abs(boundaries - edge) * _HARD_CONSTRAINT, np.zeros(last + 1)
-        sums = np.cumsum([0, *gains(self.words, element.start, element.end)])
+        sums = np.cumsum([0, *range_scores(self.words, element.start, element.end)])
         starts, ends = (
             -sums - _HARD_CONSTRAINT * np.append(self.is_space, 0),
             sums - _HARD_CONSTRAINT * np.append(0, self.is_space),

@@ -8,14 +8,14 @@ from math import ceil
 from operator import itemgetter
 from typing import NamedTuple
 
-from nat_ctc.text.annotation import BREAK, Annotated, Annotator, Edge, Mark, typewriter
+from nat_ctc.text.annotation import BREAK, Annotated, Annotator, Edge, Mark, ascii_punctuation
 from nat_ctc.text.glossary import Glossary
 from nat_ctc.text.lines import visible
-from nat_ctc.text.markup import MARK, Marked, Role, Tag, parse, spelt_out
+from nat_ctc.text.markup import MARK, Marked, Role, Tag, parse, unescape_in_words
 from nat_ctc.text.sentences import sentence_ranges
 from nat_ctc.text.spans import Span
 from nat_ctc.text.subwords import GAP, HINT_MARKS, PLACEHOLDERS, Subwords
-from nat_ctc.text.verbatim import HINT
+from nat_ctc.text.verbatim import MAY_HAVE_SPAN
 
 MOST_TOKENS = 128  # in a segment
 SLOTS = len(PLACEHOLDERS) // 2  # the number of placeholder symbols for numbers, and for other spans
@@ -36,7 +36,7 @@ class Passage(NamedTuple):
 
 
 class Padding(NamedTuple):
-    """A sequence of `tags` adjacent tags with no text, such as an image, and whether the source has spaces around it."""
+    """Describes adjacent tags with no text, such as an image: their number, and the source's spaces around them."""
 
     tags: int
     before: bool
@@ -44,7 +44,7 @@ class Padding(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """One input to the model: subword ids, the span of each placeholder, and the markup to restore in its translation."""
+    """One input to the model: subword ids, the span of each placeholder, and the markup to restore afterwards."""
 
     ids: list[int]
     spans: Sequence[Span] = ()
@@ -109,10 +109,10 @@ class Segmenter:
     def _split(self, line: str | Marked) -> list[Segment]:
         if isinstance(line, str):
             line = line.rstrip()
-            if self.glossary is None and not line.startswith((" ", "-", "–")) and not HINT.search(line):
-                return self._segments(typewriter(line) if self.placeholders else line, iter(()), iter(()))
+            if self.glossary is None and not line.startswith((" ", "-", "–")) and not MAY_HAVE_SPAN.search(line):
+                return self._segments(ascii_punctuation(line) if self.placeholders else line, iter(()), iter(()))
             line = parse(visible(line)) if _MAY_HAVE_MARKUP.search(line) else [line]
-            line = [spelt_out(item) if isinstance(item, str) and "&" in item else item for item in line]
+            line = [unescape_in_words(item) if isinstance(item, str) and "&" in item else item for item in line]
         annotated = self.annotator(line, self.placeholders, self.hints, self.glossary)
         segments = self._chunks(annotated)
         if annotated.marks and (padding := _padding(annotated)):
@@ -137,7 +137,7 @@ class Segmenter:
                 keep(chunk[:start])
             if start < end:
                 first, *rest = self._segments(
-                    typewriter(chunk[start:end]) if self.placeholders else chunk[start:end], spans, marks
+                    ascii_punctuation(chunk[start:end]) if self.placeholders else chunk[start:end], spans, marks
                 )
                 segments += [first._replace(before=before) if before else first, *rest]
                 before = []

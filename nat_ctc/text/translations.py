@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from nat_ctc.text.alignment import Embedding, align
-from nat_ctc.text.lines import spaced, visible
+from nat_ctc.text.lines import one_line, visible
 from nat_ctc.text.markup import Marked, Tag
 from nat_ctc.text.placement import place
 from nat_ctc.text.restoring import INSERTED, RESERVED, Piece, has_words, is_wordless, restore
@@ -171,7 +171,7 @@ def _render(
 def _trimmed(pieces: list[Piece]) -> list[Piece]:
     """Strip white space from both ends, and replace line-breaking characters by spaces."""
     if not "".join([piece.text for piece in pieces if isinstance(piece.text, str)]).isprintable():
-        pieces = [p._replace(text=spaced(p.text)) if isinstance(p.text, str) else p for p in pieces]
+        pieces = [p._replace(text=one_line(p.text)) if isinstance(p.text, str) else p for p in pieces]
     for end, strip in (0, str.lstrip), (-1, str.rstrip):
         while pieces and isinstance(text := pieces[end].text, str):
             if strip(text):

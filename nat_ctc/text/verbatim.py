@@ -29,7 +29,7 @@ class Kind(Enum):
 # The patterns run on a copy of the line, in which these replace each letter and each symbol that the model cannot read.
 _LETTER, _SIGN = "\ue000", "\ue001"
 # A quick filter: a line that does not match this has no span.
-HINT = re.compile(
+MAY_HAVE_SPAN = re.compile(
     r"[^a-z !\"'(),.:;?‘’“”„–—-](?:(?<![A-Z])|[A-Z]|(?<=[a-z].))|\.[A-Za-z]{2}|:[^ ]|-(?<!\w-)[-a-z]|\(\)"
 )
 SEPARATORS = ".,:/'\u00a0\u2009\u202f\u2013-"

@@ -7,7 +7,7 @@ from math import ceil
 
 import numpy as np
 
-from nat_ctc.text.glossary import usage
+from nat_ctc.text.glossary import inflection_pattern
 from nat_ctc.text.markup import Tag
 from nat_ctc.text.restoring import Piece
 from nat_ctc.text.segments import Passage, Segment
@@ -63,7 +63,7 @@ def to_words(pieces: Sequence[Piece], alignment: np.ndarray) -> list[Word]:
     return words[:-1] if words and words[-1].text == " " else words
 
 
-def gains(words: Sequence[Word], start: float, end: float) -> np.ndarray:
+def range_scores(words: Sequence[Word], start: float, end: float) -> np.ndarray:
     """A score for each word: positive if it translates the source tokens from `start` to `end`, else negative."""
     positions = np.arange(len(words[0].alignment))
     inside = (np.minimum(positions + 1, end) - np.maximum(positions, start)).clip(min=0)
@@ -87,7 +87,8 @@ def _max_subarray(values: np.ndarray, allowed: Sequence[bool]) -> tuple[int, int
 def _occurrences(words: list[Word], term: str) -> list[range]:
     ends = list(accumulate(len(word.text) for word in words))
     found = (
-        np.searchsorted(ends, [m.start() + 1, m.end()]) for m in usage(term).finditer("".join(w.text for w in words))
+        np.searchsorted(ends, [m.start() + 1, m.end()])
+        for m in inflection_pattern(term).finditer("".join(w.text for w in words))
     )
     return [range(first, last + 1) for first, last in found]
 
@@ -108,7 +109,7 @@ def enforce_terms(words: list[Word], terms: Sequence[Passage]) -> None:
         for used in occurrences:
             fixed.update(id(words[at]) for at in used)
             if waiting:
-                waiting.remove(term := max(waiting, key=lambda term: gains(words, *term[:2])[used].sum()))
+                waiting.remove(term := max(waiting, key=lambda term: range_scores(words, *term[:2])[used].sum()))
                 owners[term] = words[used.start : used.stop]
         missing += waiting
         # If a lowercase term starts the sentence, the model copied its lowercase first letter.
@@ -118,7 +119,7 @@ def enforce_terms(words: list[Word], terms: Sequence[Passage]) -> None:
     for term in missing:
         start, end, translation = term
         is_free = [id(word) not in fixed and not word.is_span for word in words]
-        values = np.where(is_free, gains(words, start, end), -np.inf)
+        values = np.where(is_free, range_scores(words, start, end), -np.inf)
         run = _max_subarray(values, [free and word.text.isalnum() for free, word in zip(is_free, words, strict=True)])
         first, last = run or (len(words), len(words))
         alignment = np.zeros_like(words[0].alignment)
@@ -168,7 +169,7 @@ def capitalise(words: list[Word], segment: Segment, has_words: Sequence[bool]) -
         run = (0, len(words))
         if any(has_words[: int(start)]) or any(has_words[ceil(end) :]):
             is_word = [word.text.isalpha() and not word.is_span for word in words]
-            run = _max_subarray(gains(words, start, end), is_word) or (0, 0)
+            run = _max_subarray(range_scores(words, start, end), is_word) or (0, 0)
         for word in words[slice(*run)]:
             if not word.is_span or word.pieces[0].position in translated:
                 word.pieces = [piece._replace(text=str(piece.text).upper()) for piece in word.pieces]

@@ -16,7 +16,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from nat_ctc.models.layers import FeedForward, Layer
 from nat_ctc.models.translator import CtcTranslator
-from nat_ctc.text.augmentation import as_learnt, training_pair
+from nat_ctc.text.augmentation import scoring_pair, training_pair
 from nat_ctc.text.lexicon import Lexicon
 from nat_ctc.text.segments import Segmenter
 from nat_ctc.text.subwords import BLANK, EOS, PAD
@@ -60,7 +60,7 @@ def by_length(pairs: Sequence[Pair]) -> list[list[Pair]]:
 def totals(model: CtcTranslator, segmenter: Segmenter, pairs: Sequence[Pair], objective: Objective) -> dict[str, float]:
     """What the `objective` logs, summed over the `pairs`."""
     device, prior = model.embedding.weight.device, LabelPrior(model.config.symbols)
-    batches = (to_batch([as_learnt(segmenter, *pair) for pair in group], device) for group in by_length(pairs))
+    batches = (to_batch([scoring_pair(segmenter, *pair) for pair in group], device) for group in by_length(pairs))
     sums = [objective(model.eval(), prior, batch)[1] for batch in batches]
     return {name: sum(each[name].item() for each in sums) for name in sums[0]}
 
@@ -73,7 +73,9 @@ def _batches(segmenter: Segmenter, groups: list[list[Pair]], device: torch.devic
         for group in rng.sample(groups, len(groups)):
             hints = lexicon if rng.random() < _HINTED else None
             rows = (
-                training_pair(segmenter, *pair, rng, hints) if segmenter.placeholders else as_learnt(segmenter, *pair)
+                training_pair(segmenter, *pair, rng, hints)
+                if segmenter.placeholders
+                else scoring_pair(segmenter, *pair)
                 for pair in group
             )
             yield to_batch(list(rows), device)

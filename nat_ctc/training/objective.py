@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nat_ctc.ctc import dependent
 from nat_ctc.ctc.loss import Outcome, column_outcome, logit_outcome, projected_outcome
-from nat_ctc.ctc.problem import Problem, pose
+from nat_ctc.ctc.problem import Problem, validate
 from nat_ctc.models.fertility import FertilityTranslator
 from nat_ctc.models.layers import Encoded
 from nat_ctc.models.translator import CtcTranslator, Head
@@ -64,7 +64,7 @@ class Objective:
             batch = Batch(two_views(batch.sources, self.consistency_masking), *repeated, batch.is_dummy, fertilities)
         source = model.encode(batch.sources, batch.source_lengths)
         frames, frames_loss = _frames(model, batch, source)
-        problem = pose(
+        problem = validate(
             (*frames.states.shape[:2], model.config.symbols), frames.states.device,
             batch.targets, frames.lengths, batch.target_lengths, BLANK, self.entropy_weight, self.spacing,
             prior.log_prior(self.label_prior) if self.label_prior else None,

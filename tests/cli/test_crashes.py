@@ -49,7 +49,7 @@ def crash_twice(*command):
 
 
 @pytest.mark.parametrize("name", ["prepare", "align", "distill", "export"])
-def test_earlier_results_stay_whole_and_a_second_run_gives_the_same(tmp_path, name, request):
+def test_a_crash_keeps_earlier_results_and_a_second_run_gives_the_same_output(tmp_path, name, request):
     data, shards = shutil.copytree(STORED / "data-1", tmp_path / "data"), tmp_path / "out.shards"
     out = data / "alignments" if name == "align" else tmp_path / "out"
     command = {
@@ -72,7 +72,7 @@ def test_earlier_results_stay_whole_and_a_second_run_gives_the_same(tmp_path, na
     assert not list(tmp_path.rglob(".*"))
 
 
-def test_training_goes_on_from_its_last_whole_checkpoint(data, tmp_path):
+def test_training_resumes_from_its_last_complete_checkpoint(data, tmp_path):
     flags = f"{QUICK} --glancing-decay 0 --save-interval-updates 2 --train-subset test --batch-size 4 --max-update"
     whole, folder = train(data, tmp_path / "whole", f"{flags} 4"), tmp_path / "crashed"
     train(data, folder, f"{flags} 2")
@@ -87,7 +87,7 @@ def test_training_goes_on_from_its_last_whole_checkpoint(data, tmp_path):
 def test_fairseqs_commands_end_quietly(ending):
     tool = Path(sys.executable).with_name("fairseq-interactive")
     command = [tool, STORED / "data-1", *shlex.split(TASK), "--path", STORED / "checkpoint-2.pt"]
-    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits deafness to it
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job would ignore SIGINT
     with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, preexec_fn=listen) as process:
         next(line for line in process.stderr if b"Type the input" in line)
         if ending == signal.SIGINT:

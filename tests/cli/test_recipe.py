@@ -8,7 +8,7 @@ from nat_ctc.folders import read_manifest
 from nat_ctc.plugin.checkpoints import read_checkpoint
 from nat_ctc.recipes import commands, presets
 from nat_ctc.recipes.presets import Preset, Round, Stage
-from nat_ctc.recipes.tuning import climb
+from nat_ctc.recipes.tuning import hill_climb
 from nat_ctc.text.lines import write_lines
 from nat_ctc.text.scores import Scores
 from nat_ctc_data_prep import grammar
@@ -103,11 +103,11 @@ def test_the_quickstart_keeps_ngram_matching_only_if_chrf_does_not_fall(tmp_path
         ([(10, 40, 1), (11, 40, 1), (12, 40, 1)], 2),
     ],
 )
-def test_tuning_does_not_buy_bleu_by_cutting_sentences_short(scores, best):
-    assert climb(lambda at: Scores(*scores[at]), 0, lambda at: [min(at + 1, 2)])[0] == best
+def test_tuning_does_not_raise_bleu_by_cutting_sentences_short(scores, best):
+    assert hill_climb(lambda at: Scores(*scores[at]), 0, lambda at: [min(at + 1, 2)])[0] == best
 
 
-def test_a_recipes_batches_do_not_multiply_with_the_gpus_in_sight(tmp_path, monkeypatch):
+def test_a_recipes_batch_size_does_not_depend_on_the_number_of_gpus(tmp_path, monkeypatch):
     words = []
     monkeypatch.setattr(commands, "run", lambda *command, log: words.extend(command) or [])
     commands.train(tmp_path, tmp_path / "run", QUICK, 10)

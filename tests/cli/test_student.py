@@ -20,7 +20,7 @@ from tests.test_stored import STORED
 PAIR = "en", "de"
 
 
-def test_a_larger_budget_goes_on_from_before_the_cooldown(teacher, tmp_path, monkeypatch):
+def test_a_larger_budget_resumes_from_before_the_cooldown(teacher, tmp_path, monkeypatch):
     grammar.write_corpus(tmp_path, train=120, held_out=8)
     monkeypatch.setattr(commands, "run", lambda *command, log: in_process(*command, log=log))
     monkeypatch.setattr(presets, "STUDENT", f"{presets.STUDENT} {SMALL} --max-tokens 600")
@@ -34,8 +34,10 @@ def test_a_larger_budget_goes_on_from_before_the_cooldown(teacher, tmp_path, mon
     assert read_manifest(out / "model", "model")["config"]["label_context"] == 4
     assert in_process(*command, "--hours", 0) == first
 
-    monkeypatch.setattr(student, "_TEACHERS_SHARE", 1000)
-    monkeypatch.setattr(student._Teaching, "shard_seconds", property(lambda _: []))  # whatever this machine's speed
+    monkeypatch.setattr(student, "_TEACHER_TIME_SHARE", 1000)
+    monkeypatch.setattr(
+        student._TeacherOutput, "shard_seconds", property(lambda _: [])
+    )  # whatever this machine's speed
     steady = read_checkpoint(out / "training/constant/checkpoint_last.pt")["extra_state"]["previous_training_time"]
     in_process(*command, "--hours", (2 * steady + 0.1) / 3600)
     assert (out / "data-120" / "subwords.model").read_bytes() == (out / "data-50" / "subwords.model").read_bytes()
@@ -45,7 +47,7 @@ def test_a_larger_budget_goes_on_from_before_the_cooldown(teacher, tmp_path, mon
         in_process(*command, "--mono", tmp_path / "test.en")
 
 
-def test_paragraphs_are_split_so_that_none_stands_for_its_own_translation(tmp_path):
+def test_long_paragraphs_are_split_instead_of_copied_as_their_own_translation(tmp_path):
     write_lines(tmp_path / "mono", ["A dog runs. " * 100, "", "a" * 1001, "It is. Short."])
     inputs = student.Inputs(PAIR, "teacher", None, [tmp_path / "mono"], [], None, None, [])
     assert list(inputs.sentences()) == [*["A dog runs."] * 100, "It is. Short."]

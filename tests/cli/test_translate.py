@@ -53,8 +53,8 @@ def test_errors_are_one_line(flags, stdin, message):
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "closed pipe"])
-def test_a_line_is_answered_at_once_and_the_end_is_quiet(ending):
-    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits deafness to it
+def test_stdin_is_translated_line_by_line_and_exit_prints_no_traceback(ending):
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job would ignore SIGINT
     with Popen(COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, preexec_fn=listen) as process:
         process.stdin.write(b"Good morning.\n")
         assert process.stdout.readline().startswith(b"Guten Morgen")
@@ -73,7 +73,7 @@ def test_the_runtime_imports_nothing_heavy(exported):
         assert {"torch", "fairseq", "numba", "scipy"}.isdisjoint(modules)
 
 
-def test_the_demo_is_small_and_keeps_the_facts():
+def test_the_demo_is_small_and_keeps_verbatim_spans():
     assert sum(path.stat().st_size for path in DEMO.iterdir()) <= 8_000_000
     lines = ["The room costs 1177 dollars.", "I like Αθήνα very much. 🙂", "Write to {name} at info@example.org."]
     price, city, mail = Translator().translate(lines)
@@ -82,7 +82,7 @@ def test_the_demo_is_small_and_keeps_the_facts():
     assert "{name}" in mail and "info@example.org" in mail
 
 
-def test_a_document_becomes_one_of_its_kind_and_no_file_is_lost(tmp_path):
+def test_a_document_keeps_its_format_and_no_file_is_overwritten(tmp_path):
     source, out = tmp_path / "page.html", tmp_path / "seite.html"
     source.write_text("<p>The <b>dog</b> is tired.</p><pre>The dog</pre>")
     expected = "<p>Der <b>Hund</b> ist müde.</p><pre>The dog</pre>".encode()

@@ -15,7 +15,7 @@ def device(request, monkeypatch):
     from nat_ctc.ctc import cuda
 
     monkeypatch.setattr(operators, "backend", lambda _: cuda)
-    monkeypatch.setattr(loss, "_SMALL", -1)
+    monkeypatch.setattr(loss, "_MAX_SMALL_LOGITS", -1)
     monkeypatch.setattr(problem, "_fill_columns", lambda *_: False)
     return torch.device("cpu")
 

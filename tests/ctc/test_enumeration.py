@@ -85,7 +85,7 @@ def test_loss_and_gradient(device, case, weight, reduction, precision, layout):
 @given(
     case=cases(), weight=WEIGHTS, precision=PRECISIONS, linear=st.booleans(), reduction=st.sampled_from(["sum", "mean"])
 )
-def test_the_short_cut_for_small_batches(case, weight, precision, linear, reduction):
+def test_the_fast_path_for_small_batches(case, weight, precision, linear, reduction):
     case = case._replace(options=case.options | {"spacing": None})
     originals, function = [case.logits.clone().requires_grad_()], ctc_loss
     if linear:
@@ -107,7 +107,7 @@ def test_the_short_cut_for_small_batches(case, weight, precision, linear, reduct
 @settings(max_examples=25)
 @given(case=cases(), weight=WEIGHTS, reduction=REDUCTIONS, precision=PRECISIONS, biased=st.booleans())
 def test_linear_loss_and_gradients(device, monkeypatch, case, weight, reduction, precision, biased):
-    monkeypatch.setattr(operators, "_FEWEST_CHUNK_ROWS", 5)
+    monkeypatch.setattr(operators, "_MIN_CHUNK_ROWS", 5)
     monkeypatch.setattr(operators, "_CHUNK_ELEMENTS", {"cpu": 1, "cuda": 1})
     batch, frames, symbols = case.logits.shape
     shapes = [(batch, frames, 3), (symbols, 3), (symbols,)][: 2 + biased]

@@ -165,7 +165,7 @@ def test_a_step_never_waits_for_the_gpu(fused):
     assert_close(found, expected, atol=0, rtol=0)
 
 
-def test_triton_kernels_clamp_what_the_device_has_yet_to_refuse():
+def test_triton_kernels_clamp_bad_values_until_the_device_assertion_fires():
     cuda = pytest.importorskip("nat_ctc.ctc.cuda", exc_type=ImportError)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         logits, columns, lengths = (

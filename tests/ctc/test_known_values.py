@@ -130,7 +130,7 @@ def test_empty_dimensions(device, shape):
 
 @pytest.mark.parametrize("with_prior", [False, True])
 def test_zeyer_et_al_peaky_behaviour(with_prior):
-    """Plain CTC learns to say nothing on the simplest of inputs; the label prior cures it."""
+    """Plain CTC learns to emit only blanks on the simplest input; the label prior fixes that."""
     inputs = F.one_hot(torch.tensor([0] * 4 + [1] * 8 + [0] * 4)).float()
     weight = torch.zeros(2, 2, requires_grad=True)
     for _ in range(300):

@@ -49,7 +49,7 @@ def test_a_header_puts_the_columns_the_right_way_round(tmp_path, header):
         ("B;A", 8),
     ],
 )
-def test_a_header_that_tells_no_direction_is_named(tmp_path, header, rows):
+def test_an_ambiguous_header_is_reported(tmp_path, header, rows):
     with pytest.raises(ValueError, match="line 1: cannot tell which columns") as error:
         pairs_of(tmp_path, "a.csv", f"{header}\n" + table(GERMAN_FIRST[:rows], delimiter=";"))
     assert all(repr(cell) in str(error.value) for cell in header.split(";"))
@@ -81,7 +81,7 @@ def test_rows_that_declare_their_languages(tmp_path):
     assert pairs_of(tmp_path, "a.csv", text) == [("dog", "Hund"), ("cat", "Katze")]
 
 
-def test_a_header_that_comes_again(tmp_path):
+def test_a_repeated_header(tmp_path):
     assert pairs_of(tmp_path, "a.csv", "en,de\na,b\nen,de\nc,d\n") == [("a", "b"), ("c", "d")]
     with pytest.raises(ValueError, match="line 3: the header comes again in another order"):
         pairs_of(tmp_path, "a.csv", "en,de\na,b\nde,en\nd,c\n")

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nat_ctc.text.lines import MOST_LINE_BYTES, normalise
+from nat_ctc.text.lines import MAX_LINE_BYTES, normalise
 from nat_ctc.text.subwords import EOS, Subwords
 from nat_ctc_data_prep import grammar
 from nat_ctc_data_prep.binarise import BlockEncoder
@@ -109,7 +109,7 @@ def test_what_is_not_translated_has_an_empty_side(tmp_path):
     assert pairs_of(tmp_path, "a.tmx", tmx(unit("a", "b") + unit("c", "d", ("en", "fr")))) == [("a", "b"), ("c", "")]
 
 
-def test_inline_codes_part_words_and_keep_format_fields(tmp_path):
+def test_inline_codes_separate_words_and_keep_format_fields(tmp_path):
     source = 'one<ph>&lt;br/&gt;</ph>two, <ph>%s</ph> and <ph equiv="{{n}}"/>, <bpt>b</bpt>W<ept>b</ept>ord'
     assert pairs_of(tmp_path, "a.tmx", tmx(unit(source, "b"))) == [("one two, %s and {{n}}, Word", "b")]
 
@@ -145,7 +145,7 @@ BOMB = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 10))
         ("a.tsv", "en\tfr\na\tb\n", "line 1: cannot tell which columns"),
         ("a.tsv", "en-US\ten-GB\tde\n", "line 1: both en-US and en-GB are en"),
         ("a.tsv", b"a\tb\nsch\xf6n\tc\n", "line 2: not UTF-8"),
-        ("a.tsv", "a\tb\n" + "c" * (MOST_LINE_BYTES + 1), "line 2, is longer than"),
+        ("a.tsv", "a\tb\n" + "c" * (MAX_LINE_BYTES + 1), "line 2, is longer than"),
         ("a.csv", "en,de\na,b\nc, d,e\n", "line 3: 3 cells"),
         ("a.csv", 'en,de\na,b\n"c,d\ne,f\n', "line 3: unexpected end of data"),
         ("a.csv", "a,b;c\n", "cannot tell what separates"),

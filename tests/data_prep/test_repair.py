@@ -28,7 +28,7 @@ def can_write(character):
         ("Hello %s", "Hallo", None),
     ],
 )
-def test_what_a_teacher_cannot_write_is_restored_or_given_up(source, raw, expected):
+def test_characters_that_a_teacher_lacks_are_restored_or_the_pair_is_dropped(source, raw, expected):
     assert Repair(can_write, lambda: REAL)(source, raw.replace("?", "\ufffd")) == expected
 
 

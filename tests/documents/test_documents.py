@@ -80,7 +80,7 @@ _CUE = b"1\n00:00:01,000 --> 00:00:02,000\na\n\n"
         ("a.srt", _CUE + b"2\nb", "line 6: expected a timing"),
     ],
 )
-def test_a_fault_gets_its_line_and_cause(name, source, message):
+def test_an_error_gives_its_line_and_cause(name, source, message):
     with pytest.raises(ValueError, match=f"{name}, {message}"):
         translated(name, source, lambda runs: pytest.fail("a faulty file was translated"))
 

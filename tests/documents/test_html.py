@@ -62,7 +62,7 @@ def test_equal_sentences_keep_their_own_tags():
     assert translate_html(texts, upper, LANGUAGES) == ['A <a href="1" title="X">B</a>', 'A <a href="2" title="Y">B</a>']
 
 
-def test_a_right_to_left_page_says_so():
+def test_a_right_to_left_page_gets_its_dir_attribute():
     assert translate_html(["<html>a"], upper, ("en", "ar_EG")) == ['<html lang="ar-EG" dir="rtl">A']
 
 

@@ -50,7 +50,7 @@ def test_an_empty_or_copied_target_is_filled(target):
         version_2('<unit><m:matches xmlns:m="m"><m:match><source>a</source></m:match></m:matches></unit>'),
     ],
 )
-def test_what_stays(source):
+def test_units_that_are_left_unchanged(source):
     assert translated("a.xlf", source) == source
 
 

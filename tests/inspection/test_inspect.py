@@ -6,21 +6,21 @@ from typer.testing import CliRunner
 from nat_ctc.cli.inspect import inspect
 from nat_ctc.cli.main import app
 from nat_ctc.ctc.reference import collapse
-from nat_ctc.inspection.analysis import examine
+from nat_ctc.inspection.analysis import analyse
 from nat_ctc.plugin.pretrained import load_hub
 
 
-def test_findings_agree_with_the_decoder(data, trained):
+def test_the_inspection_agrees_with_the_decoder(data, trained):
     hub, sentence = load_hub([trained.best], data), "The old man has found a garden key."
     [[hypothesis]] = hub.generate([hub.encode(sentence)], beam=1, unnormalized=True)
     model, pieces = hub.models[0].translator, hub.encode(sentence)[:-1].tolist()
-    found = examine(model, pieces, None)
+    found = analyse(model, pieces, None)
     assert found.translation == hypothesis["tokens"][:-1].tolist()
     assert found.log_likelihood == pytest.approx(hypothesis["score"].item(), abs=1e-4)
     assert collapse(found.viterbi.tolist(), 0) == list(range(1, len(found.target) + 1))
     assert collapse(found.guesses[-1].tolist(), 0) == found.translation
     with pytest.raises(ValueError, match="do not fit"):
-        examine(model, pieces, [9] * 99)
+        analyse(model, pieces, [9] * 99)
 
 
 def test_the_users_text_is_drawn_as_text_japanese_included(data, trained, tmp_path):

@@ -14,7 +14,7 @@ from nat_ctc.models.translator import CtcTranslator, Head, TranslatorConfig
 from nat_ctc.runtime.cpu import CpuEngine
 from nat_ctc.runtime.cuda import TorchEngine
 from nat_ctc.runtime.stored import Stored
-from nat_ctc.text.lines import MOST_LINE_BYTES, read_lines
+from nat_ctc.text.lines import MAX_LINE_BYTES, read_lines
 from nat_ctc.text.segments import MOST_TOKENS, Segmenter
 from nat_ctc.text.subwords import Subwords
 from tests.fairseq_tools import column, generate, interactive
@@ -113,7 +113,7 @@ def test_mistakes_are_named(exported):
         ("A dog.", TypeError, "not one string"),
         ([None], TypeError, "Text 0 is a NoneType"),
         (["", "\ud800"], ValueError, "Text 1 holds half"),
-        (["a" * (MOST_LINE_BYTES + 1)], ValueError, "longer than"),
+        (["a" * (MAX_LINE_BYTES + 1)], ValueError, "longer than"),
     ]:
         with pytest.raises(error, match=message):
             translator.translate(texts)

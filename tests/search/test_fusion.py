@@ -126,7 +126,7 @@ def test_a_graph_with_a_symbol_table(subwords, tmp_path):
         read_graph(path, subwords)
 
 
-def test_a_loop_may_reward_a_term_but_not_silence(subwords, tmp_path):
+def test_a_negative_cost_cycle_is_allowed_only_if_it_has_a_label(subwords, tmp_path):
     path = tmp_path / "g.fst"
     kaldifst.compile("0 0 3\n0 1 3 -1\n1 0 4 -1\n0 0 4 0.5\n0", acceptor=True).write(str(path))
     assert [weight(read_graph(path, subwords), text) for text in ([3, 4, 3, 4], [4, 3])] == pytest.approx([4, -0.5])

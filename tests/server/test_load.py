@@ -97,7 +97,7 @@ def test_a_large_request_answers_413(start):
         urlopen(f"{server.url}/translate", body.ljust(1 << 24))
 
 
-def test_a_stalled_upload_gives_up_its_place(start, monkeypatch):
+def test_a_stalled_upload_times_out_and_frees_its_queue_slot(start, monkeypatch):
     server = start(max_queue=1)
     with monkeypatch.context() as patch, closing(server.connect()) as connection:
         patch.setattr("nat_ctc.server.fields.UPLOAD_SECONDS", 0)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from nat_ctc.teachers import engine, load_teacher
-from nat_ctc.teachers.directions import direct
+from nat_ctc.teachers.directions import choose_direction
 
 transformers = pytest.importorskip("transformers")
 PAIR = "en", "de"
@@ -100,8 +100,8 @@ def tokenizer(*tokens, **attributes):
         (tokenizer(source_lang="en", target_lang="de"), ("", None), None),
     ],
 )
-def test_each_family_is_told_its_languages(model, expected, source):
-    assert direct("model", model, None, PAIR, None) == expected
+def test_the_direction_is_set_for_each_model_family(model, expected, source):
+    assert choose_direction("model", model, None, PAIR, None) == expected
     assert getattr(model, "src_lang", None) == source
 
 
@@ -117,4 +117,4 @@ def test_each_family_is_told_its_languages(model, expected, source):
 )
 def test_a_teacher_for_other_languages_is_refused(model, config, message):
     with pytest.raises(ValueError, match=message):
-        direct("model", model, config, PAIR, None)
+        choose_direction("model", model, config, PAIR, None)

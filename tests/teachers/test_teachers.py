@@ -24,7 +24,7 @@ def test_ctranslate2_and_ensembles_translate_as_fairseq_does(data, teacher, copi
     assert len(ended) >= 38 and all(line == theirs for line, theirs in ended)
 
 
-def test_unfit_teachers_are_named(data, teacher, trained):
+def test_unsuitable_teachers_are_reported(data, teacher, trained):
     with pytest.raises(ValueError, match="translates en-de, but the data is de-en"):
         load_teacher(str(teacher.best), data, ("de", "en"), 1, None)
     with pytest.raises(ValueError, match="itself a CTC model"):
@@ -55,7 +55,7 @@ def test_drafts_need_a_language_model_and_a_checkpoint(data, teacher, exported, 
         in_process(*command, "google-t5/t5-small", "--arpa", arpa_file)
 
 
-def test_without_a_teacher_the_best_draft_stands(data, exported, arpa_file, tmp_path):
+def test_without_a_teacher_the_best_draft_is_used(data, exported, arpa_file, tmp_path):
     command = "nat-ctc", "distill", data, "--out", tmp_path / "out"
     with pytest.raises(ValueError, match="Give --teacher, or --drafts"):
         in_process(*command)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nat_ctc import Translator
 from nat_ctc.text.augmentation import training_pair
-from nat_ctc.text.glossary import Glossary, usage
+from nat_ctc.text.glossary import Glossary, inflection_pattern
 from nat_ctc.text.lexicon import Lexicon
 from nat_ctc.text.markup import Role, Tag, parse, unparse
 from nat_ctc.text.segments import Segmenter
@@ -143,11 +143,11 @@ def test_references_inside_a_word_are_read_as_letters():
     assert copied("The K&ouml;nig&#39;s dog &amp; &#39;cat&#39;") == "The König's dog &amp; &#39;cat&#39;"
 
 
-def test_a_stop_follows_no_space():
+def test_no_space_is_left_before_a_full_stop():
     assert answered("The dog sees 5.", "Der Hund sieht ① .") == "Der Hund sieht 5."
 
 
-def test_capitals_end_before_a_word_that_always_has_one():
+def test_an_all_caps_passage_ends_before_a_word_such_as_i():
     [[segment]] = SEGMENTER.split(["THE DOG: I see"])
     assert [passage.end for passage in segment.capitals] == [len(SUBWORDS.encode(["The dog"])[0])]
 
@@ -236,8 +236,8 @@ def test_terms_match_whole_words_longest_first_in_any_case_and_number():
         *[("Purchase Orders", "Bestellung"), ("ENTRIES", "Eintrag"), ("IT", "EDV"), ("apple", "Apfel")],
         *[("Apple", "Apple"), ("C++", "C++"), ("order form sheet", "Blatt")],
     ]
-    assert all(usage("Entwurf").search(text) for text in ("Entwürfe", "Entwurfszeit", "Gesetzentwurf"))
-    assert all(usage(term).fullmatch(term) for term in ("Seiten-Layout", "Eingabe/Output"))
+    assert all(inflection_pattern("Entwurf").search(text) for text in ("Entwürfe", "Entwurfszeit", "Gesetzentwurf"))
+    assert all(inflection_pattern(term).fullmatch(term) for term in ("Seiten-Layout", "Eingabe/Output"))
 
 
 @pytest.mark.parametrize("hints", [False, True])
@@ -300,7 +300,7 @@ def test_training_hints_are_in_the_target_and_tags_are_in_neither_side():
             "".join(SUBWORDS.spell(ids)) for ids in training_pair(segmenter, *pair, Random(seed), lexicon)
         )
         hinted += len(hints := re.findall("\x1d (.*?)\x1e", source))
-        assert all(usage(hint).search(target) for hint in hints)
+        assert all(inflection_pattern(hint).search(target) for hint in hints)
     assert hinted > 50
     tagged = training_pair(segmenter, "A <b>dog</b>.", "Ein <b>Hund</b>.", None)
     assert list(tagged) == SUBWORDS.encode(["A dog.", "Ein Hund."])

@@ -40,7 +40,7 @@ def text(found, translation):
 
 
 @pytest.mark.parametrize("fact", FACTS)
-def test_a_fact_is_one_span_whatever_is_around_it(fact):
+def test_a_verbatim_item_is_one_span_in_any_context(fact):
     for line in (f"The dog sees {fact} today.", f"The dog sees {fact}.", f"a dog ({fact}), a cat", fact):
         assert [span.text for span in segment(line).spans] == [fact]
 
@@ -78,7 +78,7 @@ def test_spans_follow_their_placeholders_and_gain_no_digit():
     assert text(found, [der, space, first, SUBWORDS.spellings.index(","), second]) == "der 5, 70"
 
 
-def test_only_what_is_lacking_is_repaired():
+def test_only_missing_spans_are_inserted():
     space, (zero, one, *_) = SUBWORDS.space, PLACEHOLDERS
     [spelt, [hund]] = SUBWORDS.encode(["der 5", "Hund"])
     assert text(segment("the 5"), spelt) == "der 5"
@@ -128,7 +128,7 @@ def test_sentences():
     ]
 
 
-def test_runners_up_change_the_segment_that_costs_least():
+def test_nbest_alternatives_change_the_segment_that_costs_least():
     [segments] = SEGMENTER.split(["The dog. The cat."])
     words = dict(zip("abcd", SUBWORDS.encode(["der", "die", "Hund", "Katze"]), strict=True))
     options = [
@@ -143,7 +143,7 @@ def test_runners_up_change_the_segment_that_costs_least():
     ]
 
 
-def test_training_covers_only_what_the_target_keeps():
+def test_training_uses_placeholders_only_for_spans_on_both_sides():
     source, target = training_pair(
         SEGMENTER, "2 dogs, 1,000 cats, 7 men.", "7 Männer, zwei Hunde, 1.000 Katzen.", Random(0)
     )

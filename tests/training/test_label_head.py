@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from nat_ctc.ctc import dependent
-from nat_ctc.ctc.problem import pose
+from nat_ctc.ctc.problem import validate
 from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
 from nat_ctc.training.objective import Batch, Objective
 from nat_ctc.training.prior import LabelPrior
@@ -42,7 +42,7 @@ def test_the_likelihood_is_the_sum_over_every_path(target):
         said = [[symbol for symbol, _ in groupby(path[:t]) if symbol] for t in range(6)]
         if said[5] == target:
             total += sum(log_probs[t, len(said[t]), symbol] for t, symbol in enumerate(path)).exp()
-    problem = pose((1, 5, 3), frames.device, torch.tensor([target]).long(), [5], [len(target)], 0, 0, None, None)
+    problem = validate((1, 5, 3), frames.device, torch.tensor([target]).long(), [5], [len(target)], 0, 0, None, None)
     rows, norms = weight[problem.columns], dependent.normalisers(frames, states, weight, None)
     assert dependent.log_likelihood(frames @ rows.mT, states, rows, norms, problem).item() == pytest.approx(total.log())
 
@@ -80,7 +80,7 @@ def test_bf16_is_close():
 def test_a_sampled_normaliser_is_unbiased():
     torch.manual_seed(0)
     weight, frame = torch.randn(50, 4), torch.randn(4) / 2
-    problem = pose((1, 4, 50), weight.device, torch.tensor([[7, 30]]), [4], [2], 0, 0, None, None)
+    problem = validate((1, 4, 50), weight.device, torch.tensor([[7, 30]]), [4], [2], 0, 0, None, None)
     outputs = [sample_output(weight, problem, 10) for _ in range(2000)]
     assert all(len(each.weight) == 13 for each in outputs)
     assert torch.equal(outputs[0].weight[outputs[0].problem.columns], weight[problem.columns])

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from nat_ctc import ctc_loss, viterbi_alignment
-from nat_ctc.ctc.problem import pose
+from nat_ctc.ctc.problem import validate
 from nat_ctc.ctc.reference import collapse, valid_paths
 from nat_ctc.models.translator import CtcTranslator, TranslatorConfig
 from nat_ctc.training import precision
@@ -79,7 +79,7 @@ def test_glancing_reveals_the_viterbi_path_in_proportion_to_the_errors():
     source = model.encode(*batch[:2])
     frames = model.split(source)
     logits, rest = model.logits(model.decode(frames, source)[-1]), (batch.targets, frames.lengths, batch.target_lengths)
-    path, problem = viterbi_alignment(logits, *rest), pose(logits.shape, logits.device, *rest, 0, 0.0, None, None)
+    path, problem = viterbi_alignment(logits, *rest), validate(logits.shape, logits.device, *rest, 0, 0.0, None, None)
     states = glance(model, frames, source, problem, 0.5).states
     revealed = (states != frames.states).any(2)
     assert not revealed[path < 0].any()

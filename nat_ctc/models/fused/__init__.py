@@ -16,7 +16,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from nat_ctc.jit.lanes import LANES
 from nat_ctc.models.fused.attention import Attention
-from nat_ctc.models.fused.dropout import AddDropped, RectifyDropped
+from nat_ctc.models.fused.dropout import AddDropout, ReluDropout
 
 _stock = ContextVar("stock", default=False)
 # Not cuDNN's: it builds a plan for each new shape in each thread, and batches of text have many shapes.
@@ -48,21 +48,21 @@ def _is_watched(tensor: Tensor) -> bool:
 def dropped(values: Tensor, rate: float) -> Tensor:
     """`dropout(values, rate)`."""
     if rate and _fusable(values, values.numel()):
-        return AddDropped.apply(None, values, rate)
+        return AddDropout.apply(None, values, rate)
     return F.dropout(values, rate) if rate else values
 
 
 def add_dropped(stream: Tensor, update: Tensor, rate: float) -> Tensor:
     """`stream + dropout(update, rate)`, for equal shapes."""
     if rate and _fusable(update, update.shape[-1]):
-        return AddDropped.apply(stream, update, rate)
+        return AddDropout.apply(stream, update, rate)
     return stream + dropped(update, rate)
 
 
 def rectify_dropped(values: Tensor, rate: float) -> Tensor:
     """`dropout(relu(values), rate)`. May overwrite `values`."""
     if rate and _fusable(values, values.shape[-1]):
-        return RectifyDropped.apply(values, rate)
+        return ReluDropout.apply(values, rate)
     return dropped(values.relu_(), rate)
 
 

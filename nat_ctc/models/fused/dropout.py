@@ -51,7 +51,7 @@ def _relu_dropout_backward_kernel(outputs: Array, grad_output: Array, scale: flo
         store(out, at, where(load(outputs, at) > 0.0, load(grad_output, at) * scale, 0.0))
 
 
-class AddDropped(torch.autograd.Function):
+class AddDropout(torch.autograd.Function):
     """`residual + dropout(update)`. `residual` may be None."""
 
     @staticmethod
@@ -70,7 +70,7 @@ class AddDropped(torch.autograd.Function):
         return grad_output if ctx.needs_input_grad[0] else None, out, None
 
 
-class RectifyDropped(torch.autograd.Function):
+class ReluDropout(torch.autograd.Function):
     """`dropout(relu(values))`, in place. Dropped and negative elements become 0, so the output serves as the mask."""
 
     @staticmethod
