@@ -36,7 +36,9 @@ def _cues(lines: list[str]) -> Iterator[list[int]]:
         is_number = lines[at].strip().isdecimal() and not lines[at - 1].strip()
         if following not in timings and (is_number or re.match(r"[\d:,. ]+-+>", lines[following])):
             raise DocumentError(following + 1, _NO_TIMING)
-    text = "".join(lines[at].strip().replace("\\N", "N") + "\n" for at in rows)
+    # It also needs a blank line before each cue's number, or it reads the number as text of the previous cue.
+    numbers = {at for at, following in pairwise(rows) if following in timings and lines[at].strip().isdecimal()}
+    text = "".join("\n" * (at in numbers) + lines[at].strip().replace("\\N", "N") + "\n" for at in rows)
     with warnings.catch_warnings(action="ignore", category=PossibleMissedSubtitleWarning):  # a time in a cue's text
         events = SSAFile.from_string(text, format_="srt", keep_html_tags=True)
     for first, event in zip((index + 1 for index, at in enumerate(rows) if at in timings), events, strict=True):

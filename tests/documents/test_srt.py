@@ -31,6 +31,13 @@ def test_only_text_changes(cue, runs, expected, newline):
     assert translated("a.srt", source, identity) == source
 
 
+@pytest.mark.parametrize("gap", ["", "\n", "\n\n"])
+def test_the_next_cues_number_is_not_translated_as_text(gap):
+    source = f"1\n00:00:01,000 --> 00:00:02,000\none\n{gap}2\n00:00:03,000 --> 00:00:04,000\ntwo\n"
+    assert runs_of("a.srt", source) == ["one", "two"]
+    assert translated("a.srt", source) == source.upper()
+
+
 def test_a_line_that_grows_too_long_is_wrapped():
     half = "word word word word word"
     assert translated("a.srt", FILE.format("a"), each_text(lambda _: f"{half} {half}")) == FILE.format(
