@@ -40,10 +40,8 @@ def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterato
     if len(first) < _MIN_ITEMS_FOR_POOL or cores() == 1:
         yield from map(function, chain(first, stream))
         return
-    pool, pending = (
-        ProcessPoolExecutor(cores(), multiprocessing.get_context("fork"), _init_worker, (function,)),
-        deque[Any](),
-    )
+    pool = ProcessPoolExecutor(cores(), multiprocessing.get_context("fork"), _init_worker, (function,))
+    pending = deque[Any]()
     try:
         for item in chain(first, stream):
             pending.append(pool.submit(_call, item))

@@ -60,7 +60,7 @@ def test_a_file_is_overwritten_only_with_the_same_content(tmp_path):
 
     for text in ("", "one", "one"):
         write(text)
-    with pytest.raises(FileExistsError, match="holds something else"):
+    with pytest.raises(FileExistsError, match="holds different content"):
         write("two")
     assert (tmp_path / "out").read_text() == "one"
 

@@ -24,9 +24,7 @@ def _validated(
 
 
 def best_columns(scores: Tensor, gathered: bool, problem: Problem) -> tuple[Tensor, Tensor]:
-    """For each frame, the index into `problem.columns` of the Viterbi path's symbol, and whether the frame is on a
-    path.
-    """
+    """The Viterbi path as indices into `problem.columns`, (B, T), and whether each frame is on a path."""
     _, flow = operators.lattice(scores.detach(), gathered, *problem, BEST_PATH)
     taken, positions = flow.max(2)
     return positions, taken > 0

@@ -145,11 +145,9 @@ class ProjectedLoss(torch.autograd.Function):
             # Applying the mean's 1/B only in the backward pass keeps float16 gradients from underflowing.
             ctx.factor = max(hidden.shape[0], 1) if reduction == "mean" else 1
             gradients_now = differentiable and reduction != "none"
-            scales = (
-                _sentence_weights(unaligned, summary.new_full((), ctx.factor), problem, reduction)
-                if gradients_now
-                else None
-            )
+            scales = None
+            if gradients_now:
+                scales = _sentence_weights(unaligned, summary.new_full((), ctx.factor), problem, reduction)
             norms, *gradients = operators.projection(hidden, weight, bias, scales, problem.frame_lengths, columns, flow)
         ctx.save_for_backward(hidden, weight, bias, flow, unaligned)
         ctx.problem, ctx.reduction, ctx.gradients = problem, reduction, gradients if gradients_now else None

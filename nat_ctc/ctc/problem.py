@@ -90,10 +90,8 @@ def checked_columns(
     """Check all lengths and labels. Returns the columns (B, U + 1): the blank, then the labels, padded with blanks."""
     batch, max_labels = targets.shape
     if targets.is_cpu and frame_lengths.is_cpu and target_lengths.is_cpu:
-        columns, arrays = (
-            np.empty((batch, max_labels + 1), np.int64),
-            map(array, (targets, frame_lengths, target_lengths)),
-        )
+        columns = np.empty((batch, max_labels + 1), np.int64)
+        arrays = map(array, (targets, frame_lengths, target_lengths))
         if _fill_columns(*arrays, frames, symbols, blank, columns):
             return torch.from_numpy(columns)
     for name, lengths, letter, limit in (

@@ -2,7 +2,7 @@
 
 docs/loss.md derives it. Target position u has a blank state, followed by the state of label u.
 
-Memory layout: a state array is (2, rows * row), where `row` is the padded number of positions. Its first plane holds
+Memory layout: a state array is (2, rows * positions), with positions padded to whole vectors. Its first plane holds
 log weights and its second entropies; in the backward pass they hold posteriors and gradients. For EsCTC, row a holds
 the paths whose current segment is at most a frames old, so row 0 is always empty. Without a limit on segments there is
 only row 1, which continues from itself.

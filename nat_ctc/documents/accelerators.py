@@ -26,9 +26,7 @@ def split_accelerator(text: str) -> tuple[str, str]:
 
 
 def with_accelerator(run: Marked, accelerator: str) -> Marked:
-    """Put the accelerator on the same letter of the translation, preferably at a word's start, or else on the first
-    letter.
-    """
+    """Put the accelerator on the same letter in the translation, ideally at a word's start, else on the first one."""
     if not accelerator:
         return run
     mark, key = accelerator[0], accelerator[1]

@@ -50,13 +50,7 @@ def train_for(seconds: float, data: Path, folder: Path, flags: str) -> Path:
     updates, spent = _progress_so_far(constant)
     cooldown, more = folder / f"cooldown-{updates}", max(round(updates * _COOLDOWN_SHARE / (1 - _COOLDOWN_SHARE)), 1)
     if _progress_so_far(cooldown)[0] < updates + more:
-        schedule = (
-            "--max-update",
-            updates + more,
-            "--cooldown-updates",
-            more,
-            "--continue-once",
-            constant / _LAST_CHECKPOINT,
-        )
-        train(cooldown, max(spent, _progress_so_far(cooldown)[1]), *schedule)
+        schedule = "--max-update", updates + more, "--cooldown-updates", more
+        start = "--continue-once", constant / _LAST_CHECKPOINT
+        train(cooldown, max(spent, _progress_so_far(cooldown)[1]), *schedule, *start)
     return cooldown / _LAST_CHECKPOINT

@@ -63,9 +63,8 @@ class Inputs(NamedTuple):
     def sentences(self) -> Iterator[str]:
         """The lines of `mono`. One that is too long to train on is split into sentences."""
         for line in filter(None, chain.from_iterable(map(read_lines, self.mono))):
-            ranges = (
-                sentence_ranges(line, self.languages[0]) if len(line.encode()) > _PARAGRAPH_BYTES else [(0, len(line))]
-            )
+            is_paragraph = len(line.encode()) > _PARAGRAPH_BYTES
+            ranges = sentence_ranges(line, self.languages[0]) if is_paragraph else [(0, len(line))]
             yield from (part for start, end in ranges if 0 < len((part := line[start:end]).encode()) <= MAX_BYTES)
 
     def teacher_settings(self) -> dict[str, object]:

@@ -88,10 +88,8 @@ def _sentence_frames(
         logits = model.column_scores(states, torch.from_numpy(columns).to(states.device)).float().cpu().numpy()
     for b, size in enumerate(sizes):
         if columns is None:
-            symbols, sentence_logits = (
-                np.arange(model.config.symbols),
-                model.logits(Head(states[b, :size])).float().cpu().numpy(),
-            )
+            symbols = np.arange(model.config.symbols)
+            sentence_logits = model.logits(Head(states[b, :size])).float().cpu().numpy()
         else:
             symbols, sentence_logits = columns[b], logits[b, :size]
         yield Frames(symbols, sentence_logits, norms[b, :size], origins[b, :size].copy())

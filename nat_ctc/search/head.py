@@ -1,4 +1,4 @@
-"""Greedy decoding with a label head. It needs only NumPy; `runtime.avx2.head` is the compiled equivalent.
+"""Greedy decoding with a label head. It needs only NumPy; `runtime.kernels.head` is the same, compiled.
 
 A head is given as `tables`, (context + 1, V, D). `tables[i]` embeds the ith of the last `context` labels, oldest first.
 The hidden layer is the ReLU of the sum of those embeddings. `tables[-1]` is the output layer: the dot product of a

@@ -56,8 +56,7 @@ def _shifted_exp(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def align_with_head(
     symbols: np.ndarray, logits: np.ndarray, origins: np.ndarray, tables: np.ndarray, pool: Sequence[Hypothesis]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each hypothesis's log probability; and for all tokens, concatenated, their log probabilities and source
-    positions.
+    """Each hypothesis's log probability; and each token's log probability and source position, concatenated.
 
     The softmax runs over the sorted `symbols`, which `logits` (T, C) scores.
     """

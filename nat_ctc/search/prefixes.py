@@ -103,10 +103,8 @@ def _search(
     """
     frames, choices = symbols.shape
     context, hidden = max(len(head) - 1, 0), np.empty(head.shape[2], np.float32)
-    prefixes, new_prefixes = (
-        np.zeros((beam, _HISTORY + context), np.int64),
-        np.zeros((beam, _HISTORY + context), np.int64),
-    )
+    prefixes = np.zeros((beam, _HISTORY + context), np.int64)
+    new_prefixes = np.zeros((beam, _HISTORY + context), np.int64)
     masses, new_masses = np.zeros((beam, 3)), np.zeros((beam, 3))  # rescaled each frame
     # `order` lists the rows of the current beam, best first. `ranks` and `totals` build that list for the next frame.
     order, ranks, totals = np.zeros(beam, np.int64), np.zeros(beam, np.int64), np.zeros(beam)
@@ -142,9 +140,8 @@ def _search(
                     p_nonblank = masses[i, _P_NONBLANK] * probs[i * probs_stride, c]
                     j = hash_table[_find_slot(hash_table, prefixes, prefixes[i, _PARENT_HASH])]
                     if j >= 0:
-                        is_new_label = (
-                            prefixes[j, _LAST_LABEL] != prefixes[i, _LAST_LABEL]
-                        )  # a repeat needs a blank first
+                        # A repeated label needs a blank in between.
+                        is_new_label = prefixes[j, _LAST_LABEL] != prefixes[i, _LAST_LABEL]
                         from_parent = masses[j, _P_BLANK] + masses[j, _P_NONBLANK] * is_new_label
                         p_nonblank += from_parent * probs[j * probs_stride, c] * masses[i, _FUSION_FACTOR]
                         merged_in_frame[j, c] = t

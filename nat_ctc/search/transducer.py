@@ -42,9 +42,8 @@ def _propose(model: Transducer, frames: Encoded, search: Search) -> list[list[Hy
     while scores.isfinite().any():
         current = frames.states[rows, times.minimum(lengths - 1)]
         emission_logits = model.emission_logits(current, states).float()[..., None]
-        label_log_probs, symbols = (
-            model.label_logits(current + states).log_softmax(2).topk(min(beam, model.config.symbols - UNK))
-        )
+        log_probs = model.label_logits(current + states).log_softmax(2)
+        label_log_probs, symbols = log_probs.topk(min(beam, model.config.symbols - UNK))
         is_full = (paths.shape[2] - times >= 2 * lengths + _EXTRA_LABELS)[..., None]
         blank_scores = F.logsigmoid(-emission_logits) - penalty
         label_scores = (F.logsigmoid(emission_logits) + label_log_probs).masked_fill(is_full, -torch.inf)

@@ -58,11 +58,8 @@ class _Translate:
         best = await self._translations.run(model.html if request_body.format == "html" else model.text, texts)
         answer = TranslateResponse(translatedText=shaped_like_q(best))
         if request_body.alternatives:
-            found = (
-                [[]] * len(texts)
-                if request_body.format == "html"
-                else await self._searches.run(model.candidates, texts)
-            )
+            is_html = request_body.format == "html"
+            found = [[]] * len(texts) if is_html else await self._searches.run(model.candidates, texts)
             others = ([text for text in each if text != first] for first, each in zip(best, found, strict=True))
             answer["alternatives"] = shaped_like_q([each[: request_body.alternatives] for each in others])
         if request_body.source == "auto":

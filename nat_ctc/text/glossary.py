@@ -32,8 +32,7 @@ def _singulars(word: str) -> Iterator[str]:
 
 
 class Glossary:
-    """Terms match as whole words, in any case, and in English also in the plural. An ALL-CAPS term matches only
-    capitals.
+    """Terms match as whole words, in any case, and in English also in the plural. Acronyms match only in capitals.
 
     A lookup goes word by word through hash tables, so its time does not depend on the number of terms.
     """

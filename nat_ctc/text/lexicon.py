@@ -48,11 +48,8 @@ class Lexicon:
     def _ranked(sources: Sequence[str], targets: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
         source_words, in_sources = _content_words(WORD.findall(line.lower()) for line in sources)
         target_words, in_targets = _content_words(map(WORD.findall, targets))
-        cooccurrences, source_counts, target_counts = (
-            (in_sources.T @ in_targets).tocsr(),
-            in_sources.sum(0),
-            in_targets.sum(0),
-        )
+        cooccurrences = (in_sources.T @ in_targets).tocsr()
+        source_counts, target_counts = in_sources.sum(0), in_targets.sum(0)
         for at, word in enumerate(source_words):
             row = slice(*cooccurrences.indptr[at : at + 2])
             partners, counts = cooccurrences.indices[row], cooccurrences.data[row]

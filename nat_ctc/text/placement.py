@@ -77,10 +77,9 @@ class _Placer:
             edge = 0 if element.start == 0 else last if element.start == self.size else None
             return before if edge is None else -np.abs(boundaries - edge) * _HARD_CONSTRAINT, np.zeros(last + 1)
         sums = np.cumsum([0, *range_scores(self.words, element.start, element.end)])
-        starts, ends = (
-            -sums - _HARD_CONSTRAINT * np.append(self.is_space, 0),
-            sums - _HARD_CONSTRAINT * np.append(0, self.is_space),
-        )
+        # An element neither starts nor ends with a space.
+        starts = -sums - _HARD_CONSTRAINT * np.append(self.is_space, 0)
+        ends = sums - _HARD_CONSTRAINT * np.append(0, self.is_space)
         if element.start == 0 and element.end == self.size:
             starts[0], ends[-1] = _HARD_CONSTRAINT, _HARD_CONSTRAINT
         return starts, ends

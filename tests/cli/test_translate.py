@@ -89,7 +89,7 @@ def test_a_document_keeps_its_format_and_no_file_is_overwritten(tmp_path):
     assert run(source).stdout == expected
     assert run(source, "--out", out).stdout == b"" and out.read_bytes() == expected
     out.write_text("edited")
-    assert b"holds something else" in run(source, "--out", out).stderr
+    assert b"holds different content" in run(source, "--out", out).stderr
     assert b"which is an input" in run(source, "--out", source, "--force").stderr
     (broken := tmp_path / "messages.po").write_text('msgid "A dog."\nmsgstr oops\n')
     assert b"line 2" in run(broken, "--out", tmp_path / "de.po").stderr

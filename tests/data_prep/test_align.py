@@ -72,7 +72,7 @@ def test_pharaoh_files(small, tmp_path):
     before = shutil.copytree(small / "alignments", tmp_path / "before")
     for text, message in [
         ("0-0\n", "1 lines for 3 pairs"),
-        ("0-3\n\n\n", "line 1: its pair has no words 0-3"),
+        ("0-3\n\n\n", "line 1: the link 0-3 is outside its pair"),
         ("\na\n\n", "line 2 is not"),
     ]:
         links.write_text(text)

@@ -171,7 +171,7 @@ BOMB = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 10))
         ("a.csv", '"Hello,Hallo\nDog,Hund\nthere",da\n', "line 1: a quote seems to join"),
         ("a.tsv", "a\tb\nc\td\n".encode("utf-16-le"), "UTF-16"),
         ("a.xlf", xliff(PAIRS).replace("<target>", '<target xml:lang="fr">'), "to fr, not en to de"),
-        ("a.docx", "", "is none of .tsv"),
+        ("a.docx", "", "ends in none of .tsv"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -63,7 +63,7 @@ _CUE = b"1\n00:00:01,000 --> 00:00:02,000\na\n\n"
         ("a.html", b"<p>\n\xe9", "line 2: not UTF-8"),
         ("a.md", b"a\n\n\xff", "line 3: not UTF-8"),
         ("a.po", b'msgid "a"\nmsgstr "b\n', "line 2: not a keyword with a quoted string"),
-        ("a.po", b'msgid "a"\nmsgstr ""\nmsgstr ""\n', "line 3: this cannot come here"),
+        ("a.po", b'msgid "a"\nmsgstr ""\nmsgstr ""\n', "line 3: unexpected line"),
         ("a.po", b'msgid "a"\nmsgstr ""\n\nmsgid "b"\n', "line 4: this entry has no msgstr"),
         ("a.po", b'msgid "a"\n# b\nmsgid "c"\nmsgstr ""', "line 1: this entry has no msgstr"),
         ("a.po", b'msgid ""\nmsgstr "Language: fr\\n"', "line 1: its target language is fr, but the model's is de"),

@@ -60,12 +60,8 @@ def _attend_heads(
     scratch memory, with T padded to whole vectors.
     """
     batch, time, _, heads, head_dim = packed.shape
-    padded, max_distance, model_dim, scale = (
-        whole_vectors(time),
-        by_distance.shape[1] // 2,
-        heads * head_dim,
-        head_dim**-0.5,
-    )
+    padded, max_distance = whole_vectors(time), by_distance.shape[1] // 2
+    model_dim, scale = heads * head_dim, head_dim**-0.5
     local, scratch = take(aligned(scratch), (7, padded, head_dim))
     # `results` holds the head's output, or the gradients of its queries, keys and values.
     queries, keys, values, grad_head, results = local[0], local[1], local[2], local[3], local[4:]
@@ -112,9 +108,8 @@ def _attend_heads(
             )
     for h in range(heads):
         for distance in range(-padded, padded):
-            grad_by_distance[h, max_distance + min(max(distance, -max_distance), max_distance)] += grad_bias[
-                h, padded + distance
-            ]
+            clipped = min(max(distance, -max_distance), max_distance)
+            grad_by_distance[h, max_distance + clipped] += grad_bias[h, padded + distance]
 
 
 @kernel
