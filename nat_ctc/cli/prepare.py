@@ -23,11 +23,12 @@ def prepare(
     valid: Annotated[
         list[Path] | None,
         Option(
-            metavar=PATH, help="Validation set; further ones are valid1 and so on. Default: 1,000 training sources."
+            metavar=PATH,
+            help="Validation set; further ones are valid1 and so on. Default: 5% of --train, up to 1,000 sources.",
         ),
     ] = None,
     test: Annotated[list[Path] | None, Option(metavar=PATH, help="Test set; further ones are test1 and so on.")] = None,
-    vocab_size: Annotated[int | None, Option(help="Most subword pieces. Default: grows with the corpus.")] = None,
+    vocab_size: Annotated[int | None, Option(help="Maximum number of pieces. Default: grows with the corpus.")] = None,
     detokenise: Annotated[bool, Option("--detokenise", help="Undo the Moses tokeniser in all splits.")] = False,
     subwords_from: Annotated[
         Path | None, Option(help="Take the subwords of this checkpoint, exported model or data folder.")
@@ -39,7 +40,7 @@ def prepare(
     if subwords_from and vocab_size:
         raise ValueError("--subwords-from fixes the vocabulary. Leave --vocab-size out.")
     subwords = _subwords(subwords_from) if subwords_from else None
-    print_facts(prepare(out, (source, target), train, valid or (), test or (), vocab_size, detokenise, subwords))
+    print_manifest(prepare(out, (source, target), train, valid or (), test or (), vocab_size, detokenise, subwords))
 
 
 def _subwords(path: Path) -> Any:
@@ -52,14 +53,14 @@ def _subwords(path: Path) -> Any:
     from nat_ctc.plugin.pretrained import subwords_of
 
     if (subwords := subwords_of(path)) is None:
-        raise ValueError(f"{path} does not hold its subwords. Give the data folder of its training in its place.")
+        raise ValueError(f"{path} does not hold its subwords. Give its training data folder instead.")
     return subwords
 
 
-def print_facts(facts: dict[str, Any]) -> None:
-    """What a new data folder holds."""
-    for split, count in facts["pairs"].items():
+def print_manifest(manifest: dict[str, Any]) -> None:
+    """Print a new data folder's numbers of pairs, dropped pairs and pieces."""
+    for split, count in manifest["pairs"].items():
         print(f"{split}: {count:,} pairs")
-    for reason, count in facts["dropped"].items():
+    for reason, count in manifest["dropped"].items():
         print(f"dropped from train, {reason}: {count:,}")
-    print(f"vocabulary: {facts['vocabulary']:,} pieces")
+    print(f"vocabulary: {manifest['vocabulary']:,} pieces")

@@ -21,8 +21,8 @@ from nat_ctc.text.markup import Marked, Role, Tag
 _ROLES = {"footnote_ref": Role.VOID, "attribute_list": Role.VOID, "directive": Role.BREAK}  # all others are words
 
 
-def _meaning(run: Marked, as_text: set[str]) -> list[str | tuple[str]]:
-    """What must survive writing and parsing: the tags, and the text but for its spaces."""
+def _comparable(run: Marked, as_text: set[str]) -> list[str | tuple[str]]:
+    """What must be unchanged after writing and parsing again: the tags, and the text without its spaces."""
     pieces = merged(piece.source if isinstance(piece, Tag) and piece.source in as_text else piece for piece in run)
     parts = ["".join(piece.split()) if isinstance(piece, str) else (piece.source,) for piece in pieces]
     return [part for part in parts if part]
@@ -57,7 +57,7 @@ class InlineTranslator:
         for token in tokenize(source):
             if elements.feed(token) and self.translate:
                 translate_attributes(token, self.translate, self.languages)
-            if token.name in BOUNDARIES and not token.kept_by:
+            if token.name in BOUNDARIES and not token.protected_by:
                 token.role = Role.BREAK
             token.name += f" {parent}"  # HTML tags pair only within one Markdown element
             yield token
@@ -66,7 +66,7 @@ class InlineTranslator:
         elements, parents = OpenElements(self.languages[0]), [-1]
         remaining = enumerate(children)
         for index, child in remaining:
-            is_kept = elements.kept_by is not None
+            is_kept = elements.protected_by is not None
             match child.type:
                 case "html_inline":
                     yield from self._html(child.content, elements, parents[-1])
@@ -91,7 +91,7 @@ class InlineTranslator:
                     )
                 case _:
                     token = Token(child.meta.get("source", child.content), _ROLES.get(child.type, Role.WORD))
-            token.kept_by = elements.kept_by
+            token.protected_by = elements.protected_by
             yield token
 
     def _read(self, children: list[MarkdownToken]) -> Marked:
@@ -103,16 +103,16 @@ class InlineTranslator:
         if [block.type for block in blocks[1:-1]] != ["inline"] or (starts_line and blocks[0].tag != "p"):
             return False
         children = blocks[1].children or []
-        # An address in the translation's text is still text, although it is shown as a link.
+        # The parser turns a bare URL in the translated text into a link. Compare it as the text that it was.
         as_text = _bare_addresses(children) - {piece.source for piece in run if isinstance(piece, Tag)}
-        return _meaning(self._read(children), as_text) == _meaning(run, set())
+        return _comparable(self._read(children), as_text) == _comparable(run, set())
 
     def translated(self, children: list[MarkdownToken], *, starts_line: bool = False, pipe: str = "\\|") -> str | None:
-        """New Markdown that parses to the translation, or None if the source is to stay. `pipe` spells `|`."""
+        """Markdown that parses to the translation, or None to keep the source. `pipe` is how to escape `|` here."""
         if not self.translate:
             return None
         run = self.translate(to_marked(self._tokens(children)))
-        if _meaning(run, set()) == _meaning(self._read(children), set()):
+        if _comparable(run, set()) == _comparable(self._read(children), set()):
             return None
         usual = {character: character for child in children if child.type == "text" for character in child.content}
         usual |= character_references("".join(child.markup for child in children if child.info == "entity"))

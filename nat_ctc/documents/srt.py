@@ -31,12 +31,14 @@ def _cues(lines: list[str]) -> Iterator[list[int]]:
     timings = {at for at in rows if len(TIMESTAMP.findall(lines[at])) == 2}
     if rows and not timings & set(rows[:2]):
         raise DocumentError(rows[:2][-1] + 1, _NO_TIMING)
-    # pysubs2 takes a broken timing for text, and reads \N as a line break.
+    # pysubs2 would read a broken timing as text, and \N as a line break, so handle both first.
     for at, following in pairwise(rows):
         is_number = lines[at].strip().isdecimal() and not lines[at - 1].strip()
         if following not in timings and (is_number or re.match(r"[\d:,. ]+-+>", lines[following])):
             raise DocumentError(following + 1, _NO_TIMING)
-    text = "".join(lines[at].strip().replace("\\N", "N") + "\n" for at in rows)
+    # It also needs a blank line before each cue's number, or it reads the number as text of the previous cue.
+    numbers = {at for at, following in pairwise(rows) if following in timings and lines[at].strip().isdecimal()}
+    text = "".join("\n" * (at in numbers) + lines[at].strip().replace("\\N", "N") + "\n" for at in rows)
     with warnings.catch_warnings(action="ignore", category=PossibleMissedSubtitleWarning):  # a time in a cue's text
         events = SSAFile.from_string(text, format_="srt", keep_html_tags=True)
     for first, event in zip((index + 1 for index, at in enumerate(rows) if at in timings), events, strict=True):
@@ -45,7 +47,7 @@ def _cues(lines: list[str]) -> Iterator[list[int]]:
 
 
 def _turns(lines: list[str]) -> list[list[str]]:
-    """The lines of each speaker, and each line that describes a sound."""
+    """Group a cue's lines by speaker. A line that describes a sound forms its own group."""
     sounds = {at for at, line in enumerate(lines) if _SOUND.fullmatch(line)}
     starts = [
         at
@@ -56,7 +58,10 @@ def _turns(lines: list[str]) -> list[list[str]]:
 
 
 def _wrapped(run: Marked, count: int) -> str:
-    """`run` in `count` lines of about equal length. No line starts with a dash, which would mean another speaker."""
+    """Wrap `run` into `count` lines of about equal length.
+
+    No line starts with a dash, which would mark a new speaker.
+    """
     parts: Marked = []
     for piece in run:
         parts += re.split(r"( +)", piece) if isinstance(piece, str) else [piece]
@@ -78,7 +83,7 @@ def _wrapped(run: Marked, count: int) -> str:
 
 
 def _translated(lines: list[str], translate: TranslateRun) -> str:
-    """One speaker's lines, as many as before. A single line becomes two if it has grown too long."""
+    """Translate one speaker's lines into as many lines. A single line becomes two if it has grown too long."""
     text = " ".join(lines)
     dash = _DASH.match(text)
     run = tag_matches(parse(dash[1] + text[dash.end() :] if dash else text), _OVERRIDE, Role.VOID)
@@ -86,7 +91,7 @@ def _translated(lines: list[str], translate: TranslateRun) -> str:
     translation = translate(run)
     if translation is run:
         return "\n".join(lines)
-    # The format has no escapes, so what would be markup becomes a character that looks like it.
+    # SRT has no escapes, so characters that would form markup are replaced by look-alikes.
     translation = without_new_tags(translation, run, "‹")
     translation = map_text(translation, lambda text: re.sub("(?<!-)-{2,}+>", "→", text).replace("{\\", "{∖"))
     has_grown = len(plain(translation)) > max(_LINE_WIDTH, len(plain(run)))
