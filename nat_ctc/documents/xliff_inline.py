@@ -22,7 +22,7 @@ def _is_protected(node: Node) -> bool:
 
 
 def _code(node: Node) -> Token:
-    """An element whose content is not text, a comment or an entity."""
+    """One token for a node that is not translated: an inline code, a comment or an entity."""
     get, source = node.attributes.get, node.source()
     if not node.name:
         return Token(source, Role.WORD if source.startswith("&") else Role.VOID)
@@ -53,7 +53,7 @@ def _tokens(segment: Node) -> Iterator[Token]:
             token.name += f" {end.name}"  # codes pair only within one element, so that the XML stays well-formed
             token.attributes = node.attributes
             protected = protected or (token if node.kind == "sm" and _is_protected(node) else None)
-        token.kept_by = protected
+        token.protected_by = protected
         if protected and token.attributes.get("startRef") == protected.attributes.get("id", ""):
             protected = None
         if stack:

@@ -165,7 +165,7 @@ def test_a_step_never_waits_for_the_gpu(fused):
     assert_close(found, expected, atol=0, rtol=0)
 
 
-def test_triton_kernels_clamp_what_the_device_has_yet_to_refuse():
+def test_triton_kernels_clamp_bad_values_until_the_device_assertion_fires():
     cuda = pytest.importorskip("nat_ctc.ctc.cuda", exc_type=ImportError)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         logits, columns, lengths = (
@@ -185,7 +185,7 @@ def test_triton_kernels_compile_for_ampere_and_hopper():
     script = Path(__file__).with_name("compile_kernels.py")
     result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
-    names = ("lattice_kernel", "link_kernel", "softmax_kernel")
+    names = ("lattice_kernel", "link_kernel", "softmax_kernel", "dependent_kernel")
     assert set(result.stdout.splitlines()) == {f"{name} sm_{arch}" for name in names for arch in (80, 90)}
 
 
