@@ -48,8 +48,9 @@ class Program:
             raise ValueError("The model's steps for our CPU kernels are damaged. Export the model again.")
         self._kernels, self._threads = kernels, min(threads, _MOST_THREADS)
         self._steps, self._vocabulary, self._rate = steps, vocabulary, int(steps[-1].rate)
-        self._constants, self._constants_at = _aligned(constants.nbytes)
-        self._constants[:], self._steps_at = constants, steps.ctypes.data
+        # Attention's unused lanes may read less than a register past its biases.
+        self._constants, self._constants_at = _aligned(constants.nbytes + 4 * _MOST_LANES)
+        self._constants[: constants.nbytes], self._steps_at = constants, steps.ctypes.data
         self._slots = 1 + int(max(steps[slot].max() for slot in SLOTS))
         self._token_bytes = 4 * int((steps.rate * np.maximum(steps.inputs, steps.outputs)).max())
         self._scratch_bytes = ALIGNMENT * (1 + int(max(map(_scratch_bytes, steps))) // ALIGNMENT)
