@@ -75,16 +75,21 @@ def test_finetune_learns_a_word_and_keeps_the_rest(exported, data, tmp_path):
     write_pairs(tmp_path / "memory", PAIR, dogs[80:])
     write_pairs(tmp_path / "valid", PAIR, dogs[:80])
     command = "nat-ctc", "finetune", "--model", exported, "--train", tmp_path / "memory", "--valid", tmp_path / "valid"
-    command += ("--out",)
-    before, after = map(float, re.findall(r"BLEU ([\d.]+)", "\n".join(in_process(*command, tmp_path / "model"))))
+    printed = "\n".join(in_process(*command, "--strength", "1", "--out", tmp_path / "full"))
+    before, after = map(float, re.findall(r"BLEU ([\d.]+)", printed))
     assert after > before
-    sources, references = zip(*renamed("test"), strict=True)
-    old, new = (Translator(model).translate(sources) for model in (exported, tmp_path / "model"))
-    unseen = " ".join(Translator(tmp_path / "model").translate(source for source, _ in dogs[:80]))
+    unseen = " ".join(Translator(tmp_path / "full").translate(source for source, _ in dogs[:80]))
     assert unseen.count("Köter") > max(unseen.count("Hund"), 40)
-    assert corpus_bleu(new, [references]).score > corpus_bleu(old, [references]).score - 1.5
+
+    in_process(*command, "--out", tmp_path / "default")
+    sources, references = zip(*(pair for pair in renamed("test") if "dog" not in pair[0]), strict=True)
+    old, full, default = (
+        corpus_bleu(Translator(model).translate(sources), [references]).score
+        for model in (exported, tmp_path / "full", tmp_path / "default")
+    )
+    assert default > max(full, old - 1.5)
     with pytest.raises(ValueError, match="which is an input"):
-        in_process(*command, exported)
+        in_process(*command, "--out", exported)
 
 
 @pytest.mark.parametrize("old", ["model-1", "model-2"])
