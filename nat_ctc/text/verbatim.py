@@ -123,8 +123,8 @@ _PATTERNS = {
     ],
     Kind.SIGN: [r"-{1,2}> | <-{1,2}(?!\d)", r"(?!´) [\ue001#%&*/@\[\]\\_{}§\p{S}] \p{M}*+"],
 }
-# Most of a line is lowercase words. No span starts in one, so the search skips them.
-_SKIP = r"(?<![^ ]) (?: [a-z]++ ,? [ ] )++ (*SKIP)(*FAIL)"
+# Most of a line is plain words. No span starts in one, except a date in a month's name, so the search skips them.
+_SKIP = rf"(?<![^ ]) (?: (?: [a-z]++ | (?!{MONTH}) [A-Z][a-z]++ ) ,? [ ] )++ (*SKIP)(*FAIL)"
 
 
 @cache
