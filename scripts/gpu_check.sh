@@ -55,12 +55,12 @@ on_gpu='(triton or gpu or cuda) and not ampere'
 step gpu 60 - python -c 'import torch; print(torch.cuda.get_device_name(), torch.__version__)'
 step first-loss 120 gpu "${tests[@]}" tests/ctc/test_known_values.py -k 'triton and equals_torch'
 step loss-tests 600 gpu "${tests[@]}" tests/ctc -k "$on_gpu"
-step drop-in-speed 120 gpu python scripts/benchmark_loss.py --device cuda --drop-in
-step step-speed 180 gpu python scripts/benchmark_step.py --device cuda
+step drop-in-speed 120 gpu python -m benchmarks.loss --device cuda --only drop-in
+step step-speed 180 gpu python -m benchmarks.step --device cuda --only stock --only head
 step training-tests 300 gpu "${tests[@]}" tests/models tests/training -k "$on_gpu"
 step runtime-tests 600 gpu "${tests[@]}" tests/runtime -k "$on_gpu"
 for dtype in float32 bfloat16; do
-    step loss-speed-$dtype 300 gpu python scripts/benchmark_loss.py --device cuda --dtype $dtype
+    step loss-speed-$dtype 300 gpu python -m benchmarks.loss --device cuda --dtype $dtype
 done
 step quickstart 900 gpu nat-ctc quickstart --out "$run/quickstart"
 step recipe 1800 quickstart nat-ctc recipe "$run/quickstart/corpus" --out "$run/recipe" --scale 0.05

@@ -1,7 +1,7 @@
 """A stand-in for the students that Firefox ships, for timing in CTranslate2.
 
 It has their width and depths, and as many outputs as their shortlists leave. It is untrained, and its decoder has
-self-attention where theirs has an SSRU, which is quicker.
+self-attention where theirs has a faster recurrent unit (SSRU).
 """
 
 import shutil

@@ -1,13 +1,14 @@
-"""How often each kind of system blends two right translations of the built-in grammar. Run it again to resume."""
+"""How often each kind of system blends two right translations of the built-in grammar."""
 
-import argparse
 import logging
 from collections import Counter
 from pathlib import Path
 from random import Random
+from typing import Annotated
 
-from timing import print_row
+from typer import Option
 
+from benchmarks.harness import command, print_header, print_row
 from nat_ctc.plugin.pretrained import LineTranslator, load_hub
 from nat_ctc.recipes import commands, corpora, presets, quickstart
 from nat_ctc.text.lines import read_lines
@@ -27,13 +28,13 @@ SYSTEMS = {
 VERDICTS = "right", "blend", "other mistake"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--updates", type=int, default=600)
-    arguments = parser.parse_args()
+def main(
+    out: Annotated[Path, Option(help="The folder for the run. Give it again to resume.")],
+    updates: Annotated[int, Option(min=1, help="For each system.")] = 600,
+) -> None:
+    """Train each kind of system on the built-in grammar, and judge its translations of ambiguous sentences."""
     logging.disable(logging.WARNING)
-    out, data, updates = arguments.out, arguments.out / "data", arguments.updates
+    data = out / "data"
     with corpora.obtain(None, out, "comparison", None, None, updates=updates) as corpus:
         corpus.prepare(data, "--vocab-size", 800)
     commands.show("nat-ctc", "align", data, log=out / "align.log")
@@ -52,9 +53,9 @@ def main() -> None:
         for each in (grammar.sentence(rng) for _ in range(2000))
         if len(each.german) > 1 and each.english not in seen
     ][:1000]
-    runs = [(name, model, 1, {}) for name, model in models.items()]
+    runs: list[tuple[str, Path, int, dict[str, str]]] = [(name, model, 1, {}) for name, model in models.items()]
     runs.insert(3, ("CTC with glancing and a 4-gram model", models["CTC with glancing"], 8, {"arpa": str(arpa)}))
-    print_row("System", *map(str.capitalize, VERDICTS), "A blend", header=True)
+    print_header("System", *map(str.capitalize, VERDICTS), "A blend")
     for name, model, beam, options in runs:
         translate = LineTranslator(load_hub([model], data, batch_size=200, **options), Subwords.load(data), beam=beam)
         found = translate([each.english for each in sentences])
@@ -65,5 +66,6 @@ def main() -> None:
         print_row(name, *(f"{Counter(verdicts)[verdict] / len(found):.1%}" for verdict in VERDICTS), example)
 
 
+app = command(main)
 if __name__ == "__main__":
-    main()
+    app()

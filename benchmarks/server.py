@@ -1,10 +1,8 @@
 """`nat-ctc serve` beside the library: throughput with 16 clients, and the latency of a lone request.
 
-The server and the library run on one core, and the clients on another. Each request holds one line of TEXT.
 It needs Linux, to pin processes to cores.
 """
 
-import argparse
 import json
 import os
 import re
@@ -18,14 +16,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import Annotated
 
 import httptools
 import psutil
+from typer import Argument, BadParameter, Option
 
+from benchmarks.harness import Model, command, print_header, print_machine, print_row, timed
 from nat_ctc import Translator
 from nat_ctc.text.lines import read_lines
 
-CLIENTS, LINES, LONE_LINES, ROUNDS, SECONDS = 16, 2000, 200, 5, 25
+CLIENTS, LONE_LINES, MOST_ROUNDS, MOST_SECONDS = 16, 200, 5, 25
 
 
 class Client:
@@ -56,13 +57,15 @@ class Client:
 
 def ask(port: int, clients: int, requests: list[dict[str, str]]) -> list[str]:
     """Each client sends its next request when it has the answer to its last."""
-    waiting, answers = iter(enumerate(requests)), {}
+    waiting = enumerate(requests)
+    answers: dict[int, str] = {}
+    current: dict[Client, int] = {}  # the request that each client waits for
     with ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
-        current = {}
 
         def send_next(client: Client) -> None:
-            for current[client], fields in islice(waiting, 1):
+            for index, fields in islice(waiting, 1):
+                current[client] = index
                 client.send(fields)
 
         for client in [Client(port) for _ in range(clients)]:
@@ -79,10 +82,11 @@ def ask(port: int, clients: int, requests: list[dict[str, str]]) -> list[str]:
 @contextmanager
 def serving(model: Path | None) -> Iterator[tuple[psutil.Process, int]]:
     """A server on this process's cores, and its port."""
-    command = [sys.executable, "-c", "from nat_ctc.cli.main import main; main()", "serve", "--port", "0"]
-    command += ["--model", str(model)] if model else []
+    words = [str(Path(sys.executable).with_name("nat-ctc")), "serve", "--port", "0"]
+    words += ["--model", str(model)] if model else []
     environment = {name: value for name, value in os.environ.items() if name != "NAT_CTC_API_KEY"}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        assert process.stderr
         try:
             if not (address := re.search(r"127\.0\.0\.1:(\d+)", line := process.stderr.readline())):
                 sys.exit(line + process.stderr.read())
@@ -94,50 +98,59 @@ def serving(model: Path | None) -> Iterator[tuple[psutil.Process, int]]:
 def measure(call: Callable[[], list[str]], core: int, worker: psutil.Process) -> tuple[list[str], float, float]:
     """The results, and for each of them the milliseconds of wall time and of the `worker`'s CPU time."""
     os.sched_setaffinity(0, {core})
-    wall, cpu = time.perf_counter(), sum(worker.cpu_times()[:2])
-    results = call()
-    wall, cpu = time.perf_counter() - wall, sum(worker.cpu_times()[:2]) - cpu
-    return results, 1000 * wall / len(results), 1000 * cpu / len(results)
+    cpu_before = sum(worker.cpu_times()[:2])
+    results, wall = timed(call)
+    cpu = 1000 * (sum(worker.cpu_times()[:2]) - cpu_before)
+    return results, wall / len(results), cpu / len(results)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text", type=Path, help=f"one sentence a line; the first {LINES:,} are used")
-    parser.add_argument("--model", type=Path, help="default: the bundled one")
-    options = parser.parse_args()
-    if len(cores := sorted(os.sched_getaffinity(0))) < 2:
-        parser.error("The server and the clients need a core each.")
-    if not (lines := list(islice(filter(None, read_lines(options.text)), LINES))):
-        parser.error(f"{options.text} has no text.")
-    server_core, client_core = cores[0], cores[-1]
+def main(
+    text: Annotated[Path, Argument(help="One sentence a line. Each request holds one.")],
+    model: Model = None,
+    count: Annotated[int, Option("--lines", min=1, help="How many lines to use.")] = 2000,
+) -> None:
+    """Time the server and the library on one core. The clients run on another core, if there is one."""
+    if not (lines := list(islice(filter(None, read_lines(text)), count))):
+        raise BadParameter(f"{text} has no text.")
+    server_core, client_core = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {server_core})
-    translator, library, lone = Translator(options.model), psutil.Process(), lines[:LONE_LINES]
+    print_machine("uvicorn", "starlette")
+    if server_core == client_core:
+        print("The clients share the server's core, so only the CPU times can be compared.")
+    translator, library, lone = Translator(model), psutil.Process(), lines[:LONE_LINES]
     expected = translator.translate(lines)
     requests = [{"q": q, "source": translator.source_language, "target": translator.target_language} for q in lines]
-    with serving(options.model) as (server, port):
-        cases = {
+    with serving(model) as (server, port):
+        cases: dict[str, tuple[Callable[[], list[str]], int, psutil.Process]] = {
             "Library, in bulk": (lambda: translator.translate(lines), server_core, library),
             f"Server, {CLIENTS} clients": (lambda: ask(port, CLIENTS, requests), client_core, server),
-            "Library, alone": (lambda: [translator.translate([line])[0] for line in lone], server_core, library),
-            "Server, alone": (lambda: ask(port, 1, requests[:LONE_LINES]), client_core, server),
+            "Library, one sentence at a time": (
+                lambda: [translator.translate([line])[0] for line in lone],
+                server_core,
+                library,
+            ),
+            "Server, 1 client": (lambda: ask(port, 1, requests[:LONE_LINES]), client_core, server),
         }
-        times, memory, deadline = {name: [] for name in cases}, [], time.perf_counter() + SECONDS
-        while len(memory) < ROUNDS and time.perf_counter() < deadline:
-            for name, case in cases.items():  # in turns, so that a change in the machine's speed touches all alike
+        times: dict[str, list[list[float]]] = {name: [] for name in cases}
+        memory: list[float] = []
+        deadline = time.perf_counter() + MOST_SECONDS
+        while len(memory) < MOST_ROUNDS and time.perf_counter() < deadline:
+            for name, case in cases.items():  # in turns, so that a change in the machine's speed affects all alike
                 results, *milliseconds = measure(*case)
                 if results != expected[: len(results)]:
                     sys.exit(f"{name}: the translations differ from the library's.")
                 times[name].append(milliseconds)
-            memory.append(server.memory_info().rss / 2**20)
+            memory.append(server.memory_info().rss / 1e6)
     medians = {name: [statistics.median(each) for each in zip(*rows, strict=True)] for name, rows in times.items()}
-    print("| | Sentences a second | ms a sentence | CPU ms a sentence |\n|---|---|---|---|")
+    print_header("", "Sentences a second", "ms a sentence", "CPU ms a sentence")
     for name, (wall, cpu) in medians.items():
-        print(f"| {name} | {1000 / wall:,.0f} | {wall:.2f} | {cpu:.2f} |")
+        print_row(name, f"{1000 / wall:,.0f}", f"{wall:.2f}", f"{cpu:.2f}")
     bulk, loaded, direct, alone = medians.values()
     print(f"\nThroughput: {bulk[0] / loaded[0]:.0%} of the library's ({bulk[1] / loaded[1]:.0%} by CPU time).")
     print(f"A lone request: {alone[0] - direct[0]:.2f} ms more than the library.")
     print(f"The server's memory after each round: {', '.join(f'{each:.0f}' for each in memory)} MB.")
 
 
+app = command(main)
 if __name__ == "__main__":
-    main()
+    app()

@@ -1,17 +1,30 @@
-"""Time the losses, forward and backward, beside log_softmax + F.ctc_loss."""
+"""The losses, forward and backward, beside torch's.
 
-import argparse
-import multiprocessing
-import re
+B is the batch size, T the frames, U the most labels, V the vocabulary and D the width of the hidden states.
+"""
+
 from collections.abc import Callable
+from enum import StrEnum
 from functools import partial
-from pathlib import Path
+from typing import Annotated, Literal
 
+import psutil
 import torch
 import torch.nn.functional as F
-from timing import machine, print_row, side_by_side
 from torch import Tensor
+from typer import Option
 
+from benchmarks.harness import (
+    Device,
+    Seconds,
+    command,
+    in_new_process,
+    peak_megabytes,
+    print_header,
+    print_machine,
+    print_row,
+    side_by_side,
+)
 from nat_ctc import CTCLoss, ctc_loss, linear_ctc_loss
 
 # (B, T, U, V), from one sentence to 32,000 frames
@@ -24,6 +37,13 @@ DROP_IN += [(16, 400, 50, 5000)]
 # (B, T, U, V, D)
 LINEAR = [(1, 50, 22, 4000, 256), (64, 40, 17, 4000, 256), (16, 60, 25, 32_000, 512), (500, 64, 27, 4000, 256)]
 MEMORY = (80, 100, 40, 32_000, 512)
+
+
+class Table(StrEnum):
+    LOGITS = "logits"
+    PROJECTION = "projection"
+    MEMORY = "memory"
+    DROP_IN = "drop-in"
 
 
 def labels(batch: int, frames: int, most: int, symbols: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
@@ -65,87 +85,97 @@ def projection(shape: tuple[int, ...], device: torch.device, dtype: torch.dtype)
     return [tensor.to(device, dtype).requires_grad_() for tensor in tensors]
 
 
-def time_logits(device: torch.device, dtype: torch.dtype) -> None:
-    print_row("B, T, U, V", "torch, ms", "Ours, ms", "Speed-up", "With entropy", "With spacing 1.5", header=True)
+def time_logits(device: torch.device, dtype: torch.dtype, seconds: float) -> None:
+    print_header("B, T, U, V", "torch, ms", "Ours, ms", "Speed-up", "With entropy / plain", "With spacing 1.5 / plain")
     for shape in LARGE_V + SPEECH:
         logits = torch.randn(shape[0], shape[1], shape[3], device=device, dtype=dtype, requires_grad=True)
         rest = labels(*shape, device)
         theirs, ours = stock_calls(logits, *rest), partial(backward, ctc_loss, [logits], *rest)
-        options = {"plain": {}, "entropy": {"entropy_weight": 0.2}, "spacing": {"spacing": 1.5}}
-        ms = side_by_side(theirs | {name: partial(ours, **option) for name, option in options.items()})
+        options: dict[str, dict[str, float]] = {
+            "plain": {},
+            "entropy": {"entropy_weight": 0.2},
+            "spacing": {"spacing": 1.5},
+        }
+        ms = side_by_side(theirs | {name: partial(ours, **option) for name, option in options.items()}, seconds)
         best, plain = min(ms[name] for name in theirs), ms["plain"]
-        ratios = (f"{ms[name] / plain:.2f} of ours" for name in ("entropy", "spacing"))
+        ratios = (f"{ms[name] / plain:.2f}" for name in ("entropy", "spacing"))
         print_row(", ".join(map(str, shape)), f"{best:.2f}", f"{plain:.2f}", f"{best / plain:.1f}x", *ratios)
 
 
-def time_drop_in(device: torch.device, dtype: torch.dtype) -> None:
+def time_drop_in(device: torch.device, dtype: torch.dtype, seconds: float) -> None:
     """Both modules get the same (T, B, V) log probabilities, but torch's needs them in float32."""
-    print_row("B, T, U, V", "torch.nn.CTCLoss, ms", "nat_ctc.CTCLoss, ms", "Speed-up", header=True)
+    print_header("B, T, U, V", "torch.nn.CTCLoss, ms", "nat_ctc.CTCLoss, ms", "Speed-up")
     for shape in DROP_IN:
         log_probs = torch.randn(shape[1], shape[0], shape[3], device=device).log_softmax(2).requires_grad_()
         rest, narrow = labels(*shape, device), log_probs.detach().to(dtype).requires_grad_()
         forms = stock_forms(*rest).items()
         theirs = {name: partial(backward, torch.nn.CTCLoss(), [log_probs], *form) for name, form in forms}
-        ms = side_by_side(theirs | {"ours": partial(backward, CTCLoss(), [narrow], *rest)})
+        ms = side_by_side(theirs | {"ours": partial(backward, CTCLoss(), [narrow], *rest)}, seconds)
         best = min(ms[name] for name in theirs)
         print_row(", ".join(map(str, shape)), f"{best:.2f}", f"{ms['ours']:.2f}", f"{best / ms['ours']:.1f}x")
 
 
 def three_products(hidden: Tensor, weight: Tensor, outputs: list[Tensor]) -> None:
+    """The floor of a projection and its loss: the logits, and the two gradients."""
     torch.mm(hidden, weight.T, out=outputs[0])
     torch.mm(outputs[0], weight, out=outputs[1])
     torch.mm(outputs[0].T, hidden, out=outputs[2])
 
 
-def time_projection(device: torch.device, dtype: torch.dtype) -> None:
-    print_row(
-        "B, T, U, V, D", "Unfused, ms", "Three products, ms", "Ours, ms", "Speed-up", "Of the products", header=True
-    )
+def time_projection(device: torch.device, dtype: torch.dtype, seconds: float) -> None:
+    print_header("B, T, U, V, D", "Unfused, ms", "Three matrix products, ms", "Ours, ms", "Speed-up", "Ours / products")
     for shape in LINEAR:
         inputs, rest = projection(shape, device, dtype), labels(*shape[:4], device)
         hidden, weight = inputs[0].detach().flatten(0, 1), inputs[1].detach()
         outputs = [hidden.new_empty(len(hidden), len(weight)), torch.empty_like(hidden), torch.empty_like(weight)]
-        calls = {
+        calls: dict[str, Callable[[], object]] = {
             "unfused": partial(backward, unfused, inputs, *rest),
             "floor": partial(three_products, hidden, weight, outputs),
+            "ours": partial(backward, linear_ctc_loss, inputs, *rest),
         }
-        theirs, floor, ours = side_by_side(calls | {"ours": partial(backward, linear_ctc_loss, inputs, *rest)}).values()
+        theirs, floor, ours = side_by_side(calls, seconds).values()
         times = (f"{ms:.1f}" for ms in (theirs, floor, ours))
         print_row(", ".join(map(str, shape)), *times, f"{theirs / ours:.1f}x", f"{ours / floor:.2f}")
 
 
-def peak_megabytes(loss: Callable[..., Tensor], device: torch.device, dtype: torch.dtype) -> float:
-    """What one call adds to the process, gradients included. On a CPU it reads Linux's /proc."""
-
-    def resident(key: str) -> int:
-        return 1024 * int(re.findall(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
-
-    backward(loss, projection((2, 9, 3, 40, 8), device, dtype), *labels(2, 9, 3, 40, device))
+def added_megabytes(loss: Callable[..., Tensor], device: torch.device, dtype: torch.dtype) -> float:
+    """What one call adds to the peak memory of a new process, gradients included."""
+    backward(loss, projection((2, 9, 3, 40, 8), device, dtype), *labels(2, 9, 3, 40, device))  # compiles
     inputs, rest = projection(MEMORY, device, dtype), labels(*MEMORY[:4], device)
     on_gpu = device.type == "cuda"
-    before = torch.cuda.memory_allocated() if on_gpu else resident("VmRSS")
+    before = (torch.cuda.memory_allocated(device) if on_gpu else psutil.Process().memory_info().rss) / 1e6
     backward(loss, inputs, *rest)
-    return ((torch.cuda.max_memory_allocated() if on_gpu else resident("VmHWM")) - before) / 1e6
+    return (torch.cuda.max_memory_allocated(device) / 1e6 if on_gpu else peak_megabytes()) - before
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
-    parser.add_argument("--drop-in", action="store_true", help="time only CTCLoss, beside torch.nn.CTCLoss")
-    arguments = parser.parse_args()
-    device, dtype = arguments.device, getattr(torch, arguments.dtype)
-    print(f"{machine(device)}, {arguments.dtype}")
+def measure_memory(device: torch.device, dtype: torch.dtype) -> None:
+    theirs, ours = (
+        in_new_process(partial(added_megabytes, loss, device, dtype)) for loss in (unfused, linear_ctc_loss)
+    )
+    print_header("B, T, U, V, D", "Unfused, peak MB", "Ours, peak MB", "Saving")
+    print_row(", ".join(map(str, MEMORY)), f"{theirs:,.0f}", f"{ours:,.0f}", f"{theirs / ours:.1f}x")
+
+
+def main(
+    only: Annotated[list[Table] | None, Option(help="The table to print. May be repeated. Default: all.")] = None,
+    device: Device = "cpu",
+    dtype: Annotated[Literal["float32", "bfloat16", "float16"], Option(help="Of the inputs.")] = "float32",
+    seconds: Seconds = 1,
+) -> None:
+    """Time ctc_loss, linear_ctc_loss and CTCLoss beside torch's, and measure the memory of linear_ctc_loss."""
+    print_machine("torch", "numba" if device == "cpu" else "triton", device=device)
+    print(f"{dtype}, torch threads: {torch.get_num_threads()}")
     torch.manual_seed(0)
-    if arguments.drop_in:
-        time_drop_in(device, dtype)
-        return
-    time_logits(device, dtype)
-    time_projection(device, dtype)
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
-        theirs, ours = (fresh.apply(peak_megabytes, (loss, device, dtype)) for loss in (unfused, linear_ctc_loss))
-    print(f"\nPeak memory at {MEMORY}: unfused {theirs:.0f} MB, ours {ours:.0f} MB, 1/{theirs / ours:.1f}")
+    tables: dict[Table, Callable[[torch.device, torch.dtype], None]] = {
+        Table.LOGITS: partial(time_logits, seconds=seconds),
+        Table.PROJECTION: partial(time_projection, seconds=seconds),
+        Table.MEMORY: measure_memory,
+        Table.DROP_IN: partial(time_drop_in, seconds=seconds),
+    }
+    for table in only or Table:
+        tables[table](torch.device(device), getattr(torch, dtype))
 
 
+app = command(main)
 if __name__ == "__main__":
-    main()
+    app()

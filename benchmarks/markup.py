@@ -3,22 +3,23 @@
 The patterns here are deliberately not the product's own.
 """
 
-import argparse
 import json
 import re
 from collections import Counter
 from decimal import Decimal
 from pathlib import Path
+from typing import Annotated
 
 from lxml import etree
-from timing import print_row
+from typer import Option
 
+from benchmarks.harness import ENGLISH_GERMAN, Model, command, print_header, print_row
 from nat_ctc import Translator
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import Scorer
 from nat_ctc_data_prep.corpus import Pair, read_pairs
 
-TAG, PAIR = re.compile(r"</?\w+/?>"), ("en", "de")
+TAG = re.compile(r"</?\w+/?>")
 
 
 def share(right: int, total: int) -> str:
@@ -39,7 +40,9 @@ def contents(line: str) -> Counter[Pair]:
 
 
 def markup(translator: Translator, prefix: Path) -> None:
-    sources, references = zip(*(pair for pair in read_pairs(prefix, PAIR) if TAG.search(pair[0])), strict=True)
+    sources, references = zip(
+        *(pair for pair in read_pairs(prefix, ENGLISH_GERMAN) if TAG.search(pair[0])), strict=True
+    )
     found = translator.translate(sources)
     kept = sum(shape(tree(line)) == shape(tree(source)) for line, source in zip(found, sources, strict=True))
     print_row("Lines with the source's elements and nesting, none newly empty", share(kept, len(found)))
@@ -54,7 +57,10 @@ def markup(translator: Translator, prefix: Path) -> None:
     for line, bare, reference in zip(found, bare_found, references, strict=True):
         wanted = Counter({key: n for key, n in contents(reference).items() if key[1] and key[1] in bare})
         placed, total = placed + (wanted & contents(line)).total(), total + wanted.total()
-    print_row("Elements around just their reference's content, where the output has it", share(placed, total))
+    print_row(
+        "Elements with the same content as in the reference, of those whose content is in the output",
+        share(placed, total),
+    )
 
 
 def terms(model: Path | None, path: Path) -> None:
@@ -87,25 +93,26 @@ def values(line: str, point: str, comma: str) -> Counter[Decimal | str]:
 
 
 def numbers(translator: Translator, prefix: Path) -> None:
-    sources = [source for source, _ in read_pairs(prefix, PAIR)]
+    sources = [source for source, _ in read_pairs(prefix, ENGLISH_GERMAN)]
     wanted = [values(line, ".", ",") for line in sources]
     found = (values(line, ",", ".") for line in translator.translate(sources))
     kept = sum((ours & theirs).total() for ours, theirs in zip(found, wanted, strict=True))
     print_row("Numbers whose value, read as German, is the source's", share(kept, sum(map(Counter.total, wanted))))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tagged", type=Path, required=True, help="prefix of pairs with XML tags on both sides")
-    parser.add_argument("--terms", type=Path, required=True, help="JSON Lines with en, de and terms")
-    parser.add_argument("--news", type=Path, required=True, help="prefix of pairs with numbers")
-    parser.add_argument("--model", type=Path)
-    arguments = parser.parse_args()
-    print_row("Measure", "Result", header=True)
-    markup(translator := Translator(arguments.model), arguments.tagged)
-    terms(arguments.model, arguments.terms)
-    numbers(translator, arguments.news)
+def main(
+    tagged: Annotated[Path, Option(help="The prefix of pairs with XML tags on both sides.")],
+    glossaries: Annotated[Path, Option("--terms", help="JSON Lines with the keys en, de and terms.")],
+    news: Annotated[Path, Option(help="The prefix of pairs with numbers.")],
+    model: Model = None,
+) -> None:
+    """Count the tags, glossary terms and number values that the translations get right."""
+    print_header("Measure", "Result")
+    markup(translator := Translator(model), tagged)
+    terms(model, glossaries)
+    numbers(translator, news)
 
 
+app = command(main)
 if __name__ == "__main__":
-    main()
+    app()
