@@ -1,8 +1,10 @@
 """The manual's quick commands run, the flags of the others exist, and its links lead somewhere."""
 
+import os
 import re
 import shlex
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -18,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 FIRST = ["data", "training", "runtime"]  # the others use what these make
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"), key=lambda page: [*FIRST, page.stem].index(page.stem))]
 PAGES.append(ROOT / "nat_ctc" / "runtime" / "demo" / "README.md")
-SLOW = re.compile(r"fairseq-train|torchrun|scripts/|nat-ctc (quickstart|recipe|distill)|runs/")
+SLOW = re.compile(r"fairseq-train|torchrun|nat-ctc (quickstart|recipe|distill)|runs/")
 
 
 def blocks(language):
@@ -42,15 +44,23 @@ def commands():
 @pytest.mark.parametrize("words", [words for _, words, _ in commands()], ids=lambda words: " ".join(words[:2]))
 def test_the_flags_exist(words, monkeypatch):
     monkeypatch.chdir(ROOT)
+    if words[0] == "taskset":
+        words = words[3:]
     if words[0] == "torchrun":
         words = ["fairseq-train", *words[words.index("fairseq_cli.train") + 1 :]]
     if words[0] == "nat-ctc":
-        typer.main.get_command(app).commands[words[1]].make_context(words[1], words[2:])
+        try:
+            typer.main.get_command(app).commands[words[1]].make_context(words[1], words[2:])
+        except typer.BadParameter as error:
+            assert "does not exist" in str(error)  # the next test makes the files
     elif words[0] == "fairseq-train":
         assert options.parse_args_and_arch(options.get_training_parser(), words[1:]).task == "nat_translation"
-    elif script := next((word for word in words[:2] if word.startswith("scripts/")), None):
-        source = (ROOT / script).read_text("utf-8")
-        assert all(f'"{word}"' in source for word in words if word.startswith("--"))
+    elif words[:2] == ["python", "-m"]:
+        module = import_module(words[2])
+        benchmark = import_module(f"{words[2]}.__main__") if hasattr(module, "__path__") else module
+        typer.main.get_command(benchmark.app).make_context(words[2], words[3:])
+    elif words[0].startswith("scripts/"):
+        assert os.access(ROOT / words[0], os.X_OK)
     else:
         assert re.fullmatch(r"fairseq-\w+|pip|env|source|cp", words[0])  # fairseq's are run below
 

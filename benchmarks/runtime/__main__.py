@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from typer import Argument, Option
 
 from benchmarks.harness import (
@@ -149,6 +150,9 @@ def plot(results: list[Result], hardware: str, path: Path) -> None:
         elif not (isinstance(system.bulk, Ours) and system.bulk.slim):
             axes.plot(rate, bleu, "o", label=system.name)
     axes.set(xlabel=f"Sentences a second on {hardware}", ylabel="Cased BLEU", xscale="log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
     axes.margins(0.1, 0.2)
     axes.set_ylim(bottom=0)
     axes.legend(loc="lower left")

@@ -89,7 +89,7 @@ class T5(Peer):
     batch: int = 1024
 
     def choices(self, alone: bool) -> dict[str, list[Any]]:
-        batches = [512, 1024, 2048] if self.device == "cpu" else [2048, 8192, 32768]
+        batches = [512, 1024, 2048, 4096] if self.device == "cpu" else [2048, 8192, 32768]
         return super().choices(alone) | ({} if alone else {"batch": batches})
 
     def open(self) -> Translate:
