@@ -87,7 +87,10 @@ def main(
     distilled: Annotated[
         Path | None, Option(help="For methods: a folder from nat-ctc distill, to add its row.")
     ] = None,
-    teacher: Annotated[Path | None, Option(help="For systems: a stock Transformer with DATA's vocabulary.")] = None,
+    teacher: Annotated[
+        Path | None,
+        Option(help="For systems: a stock Transformer with DATA's vocabulary and the encoder of nat_fertility_tiny."),
+    ] = None,
     updates: Annotated[int, Option(min=10, help="For each model.")] = 600,
 ) -> None:
     """Train the models of a study at tiny size, and print the table of nat-ctc compare."""
