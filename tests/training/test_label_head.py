@@ -58,7 +58,7 @@ def test_the_triton_sum_and_its_gradient_equal_the_loop(frames, labels):
         (dependent._summed_in_torch, "cpu"),
         (dependent.summed_in_triton, "cuda" if torch.cuda.is_available() else "cpu"),
     ):
-        problem = pose((3, frames, 30), torch.device(device), targets, *lengths, 0, 0, None, None)
+        problem = validate((3, frames, 30), torch.device(device), targets, *lengths, 0, 0, None, None)
         inputs = [each.to(device, copy=True).requires_grad_() for each in steps]
         totals = total(*inputs, problem).cpu()
         found.append([totals, *(each.cpu() for each in torch.autograd.grad(totals @ torch.arange(1.0, 4), inputs))])
