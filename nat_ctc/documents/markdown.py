@@ -11,6 +11,7 @@ from markdown_it.token import Token as MarkdownToken
 from nat_ctc.documents.html import html_edits
 from nat_ctc.documents.html_tokens import BOUNDARIES, OpenElements, tokenize
 from nat_ctc.documents.languages import Languages
+from nat_ctc.documents.markdown_anchors import relinked
 from nat_ctc.documents.markdown_inline import InlineTranslator
 from nat_ctc.documents.markdown_parser import MAX_NESTING, PARSER
 from nat_ctc.documents.runs import TranslateRun
@@ -70,11 +71,16 @@ def _follow_inline_html(children: list[MarkdownToken], elements: OpenElements) -
             elements.feed(token)
 
 
-def _edits(text: str, translate: TranslateRun, languages: Languages) -> Iterator[Edit]:
+def _parse(text: str) -> tuple[list[MarkdownToken], dict[str, Any]]:
+    """The blocks, and the link reference definitions."""
     environment: dict[str, Any] = {"references": {}}
-    blocks = PARSER.parse(_TOML_FRONT_MATTER.sub(r"---\1---", text), environment)
+    return PARSER.parse(_TOML_FRONT_MATTER.sub(r"---\1---", text), environment), environment["references"]
+
+
+def _edits(text: str, blocks: list[MarkdownToken], inline: InlineTranslator) -> Iterator[Edit]:
+    translate, languages = inline.translate, inline.languages
+    assert translate is not None
     source, elements = _Source(text), OpenElements(languages[0])
-    inline = InlineTranslator(translate, languages, environment["references"])
     for previous, block in pairwise([MarkdownToken("", "", 0), *blocks]):
         if not block.map:
             continue
@@ -101,4 +107,8 @@ def _edits(text: str, translate: TranslateRun, languages: Languages) -> Iterator
 
 def translate_file(data: bytes, translate: TranslateRun, languages: Languages) -> bytes:
     source = decode(data)
-    return source.encode(splice(source.text, _edits(source.text, translate, languages)))
+    blocks, references = _parse(source.text)
+    text = splice(source.text, _edits(source.text, blocks, InlineTranslator(translate, languages, references)))
+    if re.search(r"""[(<:"']\s*#""", text):  # else no link can lead to a heading, and one parse is enough
+        text = relinked(text, blocks, *_parse(text))
+    return source.encode(text)

@@ -98,7 +98,7 @@ class CrossAttention(nn.Module):
 
 
 class FeedForward(nn.Module):
-    """Two projections around a rectifier."""
+    """Two projections around a ReLU."""
 
     def __init__(self, width: int, inner: int, dropout: float) -> None:
         super().__init__()
@@ -109,7 +109,7 @@ class FeedForward(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         # In two dimensions the product is not a view, so autograd lets a kernel overwrite it cheaply.
-        inner = fused.rectify_dropped(self.expand(self.norm(states).flatten(0, 1)), self.dropout * self.training)
+        inner = fused.relu_dropout(self.expand(self.norm(states).flatten(0, 1)), self.dropout * self.training)
         return self.output(inner).view_as(states)
 
 
@@ -138,9 +138,9 @@ class Layer(nn.Module):
 
     def forward(self, states: Tensor, lengths: Tensor, source: Encoded | None = None) -> Tensor:
         rate = self.dropout * self.training
-        states = fused.add_dropped(states, self.attention(states, lengths), rate)
+        states = fused.add_dropout(states, self.attention(states, lengths), rate)
         if self.positional_attention is not None:
-            states = fused.add_dropped(states, self.positional_attention(states, lengths), rate)
+            states = fused.add_dropout(states, self.positional_attention(states, lengths), rate)
         if self.cross_attention is not None:
-            states = fused.add_dropped(states, self.cross_attention(states, source), rate)
-        return fused.add_dropped(states, self.feed_forward(states), rate)
+            states = fused.add_dropout(states, self.cross_attention(states, source), rate)
+        return fused.add_dropout(states, self.feed_forward(states), rate)

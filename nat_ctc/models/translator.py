@@ -98,7 +98,7 @@ class CtcTranslator(nn.Module):
         """Encode right-padded `tokens` (B, S)."""
         embedded = self.embed_source(tokens)
         positions = sinusoids(embedded).expand_as(embedded)
-        states = fused.add_dropped(positions, embedded, self.config.dropout * self.training)
+        states = fused.add_dropout(positions, embedded, self.config.dropout * self.training)
         for layer in self.encoder:
             states = layer(states, lengths)
         return Encoded(self.encoder_norm(states), lengths)

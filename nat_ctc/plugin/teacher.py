@@ -21,7 +21,7 @@ _TOKENS_AT_ONCE = 4096
 
 class _FusedDropout(FairseqDropout):
     def forward(self, x: Tensor, inplace: bool = False) -> Tensor:
-        return fused.dropped(x, self.p) if self.training else super().forward(x, inplace)
+        return fused.dropout(x, self.p) if self.training else super().forward(x, inplace)
 
 
 def use_fused_dropout(model: nn.Module) -> None:

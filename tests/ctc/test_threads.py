@@ -31,7 +31,7 @@ def every_kernel(_=None):
     torch.manual_seed(0)
     packed, bias = torch.randn(3, 9, 3, 2, 8, requires_grad=True), torch.randn(2, 5, requires_grad=True)
     states = fused.self_attention(packed, bias, torch.tensor([9, 4, 7]))
-    logits = fused.add_dropped(states, fused.rectify_dropped(2 * states, 0.1), 0.1)
+    logits = fused.add_dropout(states, fused.relu_dropout(2 * states, 0.1), 0.1)
     rest = torch.randint(1, 16, (3, 3)), [9, 4, 7], [3, 1, 2]
     loss = ctc_loss(logits, *rest, spacing=2, entropy_weight=0.1)
     results = loss.detach(), viterbi_alignment(logits, *rest), *torch.autograd.grad(loss, (packed, bias))

@@ -113,3 +113,17 @@ def test_a_translation_adds_no_markup(block, inlines, text):
     assert structure == _rendered(source)[0]
     assert "first" not in page.text_content()
     assert "".join(f"{text}Zz{text}".replace("\0", "").split()) in "".join(page.text_content().split())
+
+
+def test_links_follow_a_heading_to_its_new_anchor():
+    page = """# {0} it
+## {0} it
+## {0} {{#set}}
+[a](#{1}-it) [b](#{1}-it-1 "t") [c](#set) [d](other.md#set-it) `[e](#set-it)` <a href="#{1}-it">f</a>
+
+    [g](#set-it)
+
+[r]: #{1}-it
+"""
+    renamed = each_text(lambda text: text.replace("Set", "Ändere"))
+    assert translated("a.md", page.format("Set", "set"), renamed) == page.format("Ändere", "ändere")

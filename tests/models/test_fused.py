@@ -34,13 +34,13 @@ def test_attention(dtype, tolerance, lengths, heads, width):
 
 
 @DTYPES
-@pytest.mark.parametrize("kind", ["dropped", "add_dropped", "rectify_dropped"])
+@pytest.mark.parametrize("kind", ["dropout", "add_dropout", "relu_dropout"])
 def test_dropout_scales_what_it_keeps_and_backpropagates_through_the_same_mask(dtype, tolerance, kind):
     values, stream = torch.randn(500, 200).to(dtype).requires_grad_(), torch.randn(500, 200, requires_grad=True)
-    inputs = (stream,) * (kind == "add_dropped")
+    inputs = (stream,) * (kind == "add_dropout")
     out = getattr(fused, kind)(*inputs, values.clone(), 0.25)
     slope, *rest = torch.autograd.grad(out.sum(), (values, *inputs))
-    active = values > 0 if kind == "rectify_dropped" else torch.ones_like(values, dtype=torch.bool)
+    active = values > 0 if kind == "relu_dropout" else torch.ones_like(values, dtype=torch.bool)
     kept = slope != 0
     assert not (kept & ~active).any()
     assert kept[active].float().mean().item() == pytest.approx(0.75, abs=0.01)
@@ -52,7 +52,7 @@ def test_dropout_scales_what_it_keeps_and_backpropagates_through_the_same_mask(d
 def test_masks_follow_the_seed_and_are_independent():
     def mask(seed):
         torch.manual_seed(seed)
-        return fused.dropped(torch.ones(400, 256), 0.5) - 1
+        return fused.dropout(torch.ones(400, 256), 0.5) - 1
 
     first = mask(1)
     assert torch.equal(first, mask(1))

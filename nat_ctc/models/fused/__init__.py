@@ -40,30 +40,30 @@ def _fusable(tensor: Tensor, width: int) -> bool:
     return tensor.is_cpu and tensor.dtype in (torch.float32, torch.bfloat16) and width % LANES == 0
 
 
-def _is_watched(tensor: Tensor) -> bool:
+def _is_traced(tensor: Tensor) -> bool:
     """Whether a `TorchFunctionMode` is tracing, which should see attention as one operation."""
     return not torch.compiler.is_compiling() and _stock.get() and has_torch_function((tensor,))
 
 
-def dropped(values: Tensor, rate: float) -> Tensor:
+def dropout(values: Tensor, rate: float) -> Tensor:
     """`dropout(values, rate)`."""
     if rate and _fusable(values, values.numel()):
         return AddDropout.apply(None, values, rate)
     return F.dropout(values, rate) if rate else values
 
 
-def add_dropped(stream: Tensor, update: Tensor, rate: float) -> Tensor:
+def add_dropout(stream: Tensor, update: Tensor, rate: float) -> Tensor:
     """`stream + dropout(update, rate)`, for equal shapes."""
     if rate and _fusable(update, update.shape[-1]):
         return AddDropout.apply(stream, update, rate)
-    return stream + dropped(update, rate)
+    return stream + dropout(update, rate)
 
 
-def rectify_dropped(values: Tensor, rate: float) -> Tensor:
+def relu_dropout(values: Tensor, rate: float) -> Tensor:
     """`dropout(relu(values), rate)`. May overwrite `values`."""
     if rate and _fusable(values, values.shape[-1]):
         return ReluDropout.apply(values, rate)
-    return dropped(values.relu_(), rate)
+    return dropout(values.relu_(), rate)
 
 
 def distance_biases(by_distance: Tensor, length: int) -> Tensor:
@@ -84,7 +84,7 @@ def _scaled_dot_product(queries: Tensor, keys: Tensor, values: Tensor, mask: Ten
 
 def attention(queries: Tensor, keys_values: Tensor, heads: int, live: Tensor) -> Tensor:
     """Attention of `queries` (B, T, D) to the `live` (B, S) among `keys_values` (B, S, 2D)."""
-    if _is_watched(queries):
+    if _is_traced(queries):
         return handle_torch_function(attention, (queries,), queries, keys_values, heads, live)
     keys, values = keys_values.unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4)
     queries = queries.unflatten(2, (heads, -1)).transpose(1, 2)
@@ -100,7 +100,7 @@ def self_attention(packed: Tensor, by_distance: Tensor, lengths: Tensor) -> Tens
     """
     if _fusable(packed, packed.shape[-1]):
         return Attention.apply(packed, by_distance, lengths)
-    if _is_watched(packed):
+    if _is_traced(packed):
         return handle_torch_function(self_attention, (packed,), packed, by_distance, lengths)
     live = torch.arange(packed.shape[1], device=packed.device) < lengths[:, None]
     mask = torch.where(live[:, None, None], distance_biases(by_distance, packed.shape[1]), -torch.inf)
