@@ -4,7 +4,8 @@ import re
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate, islice, pairwise
 
 from pysubs2 import SSAFile
 from pysubs2.time import TIMESTAMP
@@ -17,6 +18,8 @@ from nat_ctc.documents.source import DocumentError, Edit, decode, line_end, spli
 from nat_ctc.text.markup import Marked, Role, parse
 
 _LINE_WIDTH = 42  # the usual limit in subtitling guidelines
+_MOST_CUES = 4  # of one sentence; captions without punctuation would otherwise be a single one
+_MARKUP = re.compile(r"[<{]|\\N")
 _NO_TIMING = "expected a timing such as 00:00:01,000 --> 00:00:02,500."
 _OVERRIDE = r"\{\\[^{}]*+\}"  # as in {\an8}
 _DASH = re.compile(rf"((?:<[^<>]*+>|{_OVERRIDE}|[ \t])*+)([-\u2010-\u2014](?![\d-])[ \t]*+)")
@@ -102,14 +105,50 @@ def _translated(lines: list[str], translate: TranslateRun) -> str:
     return tags + dash[2] + wrapped.removeprefix(tags)
 
 
+def _sentences(turns: list[list[str]]) -> Iterator[list[list[str]]]:
+    """Group the turns of consecutive cues that continue one sentence. A turn with tags stays alone."""
+    group: list[list[str]] = []
+    for turn in turns:
+        is_unfinished = 0 < len(group) < _MOST_CUES and re.search(r"[\w,;]$", group[-1][-1])
+        continues = is_unfinished and turn[0][0].islower() and not _MARKUP.search("".join(group[-1] + turn))
+        if group and not continues:
+            yield group
+            group = []
+        group.append(turn)
+    yield from filter(None, [group])
+
+
+def _shared_out(turns: list[list[str]], translate: TranslateRun) -> list[str]:
+    """Translate a sentence whole, and give each of its turns the same share of the text as it had."""
+    if len(turns) == 1:
+        return [_translated(turns[0], translate)]
+    parts = [_DASH.sub("", " ".join(turn), count=1) if _DASH.match(turn[0]) else " ".join(turn) for turn in turns]
+    if (translation := translate(run := [" ".join(parts)])) is run:
+        return list(map("\n".join, turns))
+    words = plain(translation).split()
+    ends, cuts = list(accumulate(map(len, words))), [0]
+    for number, share in enumerate(accumulate(map(len, parts[:-1])), 1):
+        ideal = ends[-1] * share / sum(map(len, parts))
+        possible = range(cuts[-1] + 1, len(words) - (len(parts) - number) + 1)  # each turn keeps a word
+        cuts.append(min(possible, key=lambda cut: abs(ends[cut - 1] - ideal), default=cuts[-1] + 1))
+    texts = (" ".join(words[start:end]) or "…" for start, end in pairwise([*cuts, len(words)]))
+    return [_translated(turn, partial(_given, text)) for turn, text in zip(turns, texts, strict=True)]
+
+
+def _given(translation: str, _: Marked) -> Marked:
+    return [translation]
+
+
 def translate_file(data: bytes, translate: TranslateRun, languages: Languages) -> bytes:
     source = decode(data)
     lines, newline = split_lines(source.text), line_end(source.text)
     starts, edits = list(accumulate(map(len, lines), initial=0)), []
-    for rows in _cues(lines):
-        old = [lines[at].strip() for at in rows]
-        new = "\n".join(_translated(turn, translate) for turn in _turns(old))
-        if new != "\n".join(old):
+    cues = [(rows, _turns([lines[at].strip() for at in rows])) for rows in _cues(lines)]
+    sentences = _sentences([turn for _, turns in cues for turn in turns])
+    translations = (text for turns in sentences for text in _shared_out(turns, translate))
+    for rows, turns in cues:
+        new = "\n".join(islice(translations, len(turns)))
+        if new != "\n".join(map("\n".join, turns)):
             end = starts[rows[-1]] + len(lines[rows[-1]].rstrip())
             edits.append(Edit(starts[rows[0]], end, new.replace("\n", newline)))
     return source.encode(splice(source.text, edits))

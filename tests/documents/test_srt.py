@@ -33,9 +33,23 @@ def test_only_text_changes(cue, runs, expected, newline):
 
 @pytest.mark.parametrize("gap", ["", "\n", "\n\n"])
 def test_the_next_cues_number_is_not_translated_as_text(gap):
-    source = f"1\n00:00:01,000 --> 00:00:02,000\none\n{gap}2\n00:00:03,000 --> 00:00:04,000\ntwo\n"
-    assert runs_of("a.srt", source) == ["one", "two"]
+    source = f"1\n00:00:01,000 --> 00:00:02,000\nOne\n{gap}2\n00:00:03,000 --> 00:00:04,000\nTwo\n"
+    assert runs_of("a.srt", source) == ["One", "Two"]
     assert translated("a.srt", source) == source.upper()
+
+
+def cues(*texts):
+    return "".join(f"{n}\n00:00:0{n},000 --> 00:00:0{n},900\n{text}\n\n" for n, text in enumerate(texts, 1))
+
+
+def test_a_sentence_that_spans_cues_is_translated_whole():
+    source = cues("- No.\n- I have read", "the book,", "as you know.", "or not", "<i>at all</i>")
+    assert runs_of("a.srt", source) == ["No.", "I have read the book, as you know.", "or not", "at all"]
+    assert translated("a.srt", source, identity) == source
+    source = cues("- I have read", "the old book.")
+    german = each_text(lambda _: "Ich habe das alte Buch gelesen.")
+    assert translated("a.srt", source, german) == cues("- Ich habe das", "alte Buch gelesen.")
+    assert translated("a.srt", source, each_text(lambda _: "Gelesen.")) == cues("- Gelesen.", "…")
 
 
 def test_a_line_that_grows_too_long_is_wrapped():
