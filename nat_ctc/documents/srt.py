@@ -123,7 +123,8 @@ def _shared_out(turns: list[list[str]], translate: TranslateRun) -> list[str]:
     if len(turns) == 1:
         return [_translated(turns[0], translate)]
     parts = [_DASH.sub("", " ".join(turn), count=1) if _DASH.match(turn[0]) else " ".join(turn) for turn in turns]
-    if (translation := translate(run := [" ".join(parts)])) is run:
+    run: Marked = [" ".join(parts)]
+    if (translation := translate(run)) is run:
         return list(map("\n".join, turns))
     words = plain(translation).split()
     ends, cuts = list(accumulate(map(len, words))), [0]
