@@ -81,7 +81,8 @@ def test_overflow_reaches_the_gradient_scaler(device, bad):
 
 @pytest.mark.parametrize(("frames", "labels"), [(2000, 30), (270, 255), (270, 256), (270, 257)])
 def test_long_sequences(device, interpreted, frames, labels):
-    frames = min(frames, 270) if interpreted else frames  # the interpreter takes 30 ms a frame
+    if interpreted and labels != 256:
+        pytest.skip("the interpreter takes 30 ms a frame, so it runs only the case that just outgrows a block")
     check_against_reference(torch.randn(frames, 64, device=device), random_target(labels, 64), tolerance=3e-4)
 
 
@@ -96,7 +97,9 @@ def test_half_precision_accumulates_in_float32(device, dtype):
 
 
 @pytest.mark.parametrize("reduction", ["sum", "mean", "none"])
-def test_a_batch_equals_torch_and_repeats_bit_for_bit(device, reduction):
+def test_a_batch_equals_torch_and_repeats_bit_for_bit(device, interpreted, reduction):
+    if interpreted and reduction != "none":
+        pytest.skip("reductions are outside the kernels, and the interpreter is slow")
     logits = torch.randn(5, 30, 7, device=device, requires_grad=True)
     rest = torch.randint(1, 7, (5, 11), device=device), [30, 22, 25, 30, 4], [11, 9, 0, 1, 2]
     theirs = F.ctc_loss(logits.log_softmax(2).transpose(0, 1), *rest, reduction=reduction)

@@ -7,6 +7,7 @@ import tracemalloc
 from pathlib import Path
 from types import FunctionType
 
+import numba
 import pytest
 import torch
 from numba.core.runtime import _nrt_python, rtsys
@@ -56,6 +57,7 @@ def test_a_forked_data_loader_runs_the_kernels_after_its_parent_has():
 
 @FORKS
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="on one core, the kernels start no threads")
 def test_a_forked_process_runs_the_kernels_without_setting_its_threads():
     def child():
         assert_close(every_kernel(), expected, atol=1e-5, rtol=1e-5)
