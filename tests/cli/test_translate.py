@@ -56,8 +56,8 @@ def test_errors_are_one_line(flags, stdin, message):
 def test_stdin_is_translated_line_by_line_and_exit_prints_no_traceback(ending):
     listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job would ignore SIGINT
     with Popen(COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, preexec_fn=listen) as process:
-        process.stdin.write(b"Good morning.\n")
-        assert process.stdout.readline().startswith(b"Guten Morgen")
+        process.stdin.write(b"The dog is tired.\n")
+        assert process.stdout.readline().startswith(b"Der Hund ist")
         if ending == "interrupt":
             process.send_signal(signal.SIGINT)
         else:
