@@ -35,7 +35,7 @@ def test_the_manuals_command_trains_with_a_worker_as_without_one(tmp_path, monke
     assert re.search(r"\| bleu [\d.]+ \| chrf [\d.]+ \| length_ratio [\d.]+", result.stdout + result.stderr)
     in_process(tool, *flags, "--num-workers", 0, "--save-dir", "alone")
     weights = (read_checkpoint(Path(folder, "checkpoint_last.pt"))["model"] for folder in ("checkpoints", "alone"))
-    assert_close(*weights, atol=0, rtol=0)
+    assert_close(*weights, atol=1e-6, rtol=0)  # on several threads, sums may round differently
 
 
 def test_hydra_trains_a_checkpoint_that_the_other_commands_take(data, tmp_path):
