@@ -68,7 +68,7 @@ def ours(setup: Setup) -> dict[str, Decode]:
     def decode(log_probs: np.ndarray) -> tuple[int, ...]:
         symbols = np.zeros((len(log_probs), search.choices() + 1), np.int64)
         select(log_probs, UNK, symbols)
-        return search.propose(symbols, log_probs[np.arange(len(symbols))[:, None], symbols], 0)[0]
+        return search.propose([(symbols, log_probs[np.arange(len(symbols))[:, None], symbols])], 0)[0][0]
 
     return {"defaults": decode}
 

@@ -58,9 +58,8 @@ class Decoder:
             passes.append((model, states, frame_counts, norms, origins.cpu().numpy()))
             for b, size in enumerate(frame_counts):
                 if forced[b] is None:
-                    hypotheses = self.search.propose(
-                        symbols[b, :size], log_probs[b, :size], model.config.blank_penalty, head
-                    )
+                    sentence = symbols[b, :size], log_probs[b, :size]
+                    [hypotheses] = self.search.propose([sentence], model.config.blank_penalty, head)
                     pools[b].update(dict.fromkeys(hypotheses))
         # Plain CTC scoring needs only the logits of the symbols in a pool. Short rows repeat their last symbol.
         used = [sorted({BLANK}.union(*pool)) for pool in pools]

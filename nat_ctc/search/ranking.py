@@ -71,19 +71,21 @@ class Search:
         return CHOICES if self.beam == 1 else max(self.beam, _CHOICES_WITH_LM)
 
     def propose(
-        self, symbols: np.ndarray, log_probs: np.ndarray, blank_penalty: float, head: np.ndarray = NO_HEAD
-    ) -> list[Hypothesis]:
-        """Search (T, K + 1) candidates, and overwrite `log_probs`.
+        self, sentences: Sequence[tuple[np.ndarray, np.ndarray]], blank_penalty: float, head: np.ndarray = NO_HEAD
+    ) -> list[list[Hypothesis]]:
+        """Search each sentence's candidates: symbols and log probabilities, both (T, K + 1), with one T for all.
 
-        With fusion, the length bonus replaces the blank penalty.
+        It overwrites the log probabilities. With fusion, the length bonus replaces the blank penalty.
         """
-        if self.fusion is None and self.beam == 1:
+        if self.fusion is not None or self.beam > 1:
+            penalty = blank_penalty if self.fusion is None else 0.0
+            return [list(prefix_beam_search(*each, self.beam, self.fusion, penalty, head)) for each in sentences]
+        for _, log_probs in sentences:
             log_probs[:, 0] -= blank_penalty
-            if len(head):
-                return [collapse(best_paths(symbols[None], log_probs[None], head)[0].tolist())]
-            return [best_path(symbols, log_probs)]
-        penalty = blank_penalty if self.fusion is None else 0.0
-        return list(prefix_beam_search(symbols, log_probs, self.beam, self.fusion, penalty, head))
+        if not len(head):
+            return [[best_path(*each)] for each in sentences]
+        symbols, log_probs = map(np.stack, zip(*sentences, strict=True))
+        return [[collapse(path)] for path in best_paths(symbols, log_probs, head).tolist()]
 
     def rank(
         self, pool: Sequence[Hypothesis], views: Sequence[Frames], heads: Sequence[np.ndarray]

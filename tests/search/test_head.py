@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import log_softmax
 
 from nat_ctc.models.head import LabelHead
 from nat_ctc.runtime.kernels import instruction_sets, loading
@@ -67,3 +68,18 @@ def test_the_tables_are_the_trained_head():
     tables = tables_of(embedding.weight.numpy(), head.inputs.weight.numpy(), head.output.weight.numpy())
     expected = head(torch.tensor([[5, 9, 7]]), embedding)[0] @ embedding.weight.T
     np.testing.assert_allclose([gains(tables, [5, 9, 7][:size]) for size in range(4)], expected, atol=1e-3)
+
+
+@given(st.integers(1, 3), st.lists(st.integers(1, 2), max_size=4).map(tuple), st.integers(0, 999))
+def test_confidences_and_origins_are_those_of_the_best_path(context, labels, seed):
+    rng = np.random.default_rng(seed)
+    tables, logits = (rng.normal(size=shape).astype(np.float32) for shape in ((context + 1, 3, 4), (7, 3)))
+
+    def steps(path):
+        return np.array([log_softmax(logits[t] + gains(tables, path[:t]))[path[t]] for t in range(7)])
+
+    best = max((path for path in product(range(3), repeat=7) if collapse(path) == labels), key=lambda p: steps(p).sum())
+    starts = [t for t in range(7) if best[t] not in (0, best[t - 1] if t else 0)]
+    _, confidences, origins = align_with_head(np.arange(3), logits, np.arange(7), tables, [labels])
+    assert origins.tolist() == starts
+    np.testing.assert_allclose(confidences, steps(best)[starts], atol=1e-3)
