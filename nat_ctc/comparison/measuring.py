@@ -13,7 +13,6 @@ from sacrebleu.significance import PairedTest
 
 from nat_ctc.folders import read_manifest
 from nat_ctc.models.translator import CtcTranslator
-from nat_ctc.plugin.pretrained import LineTranslator, load_hub
 from nat_ctc.runtime.stored import Stored
 from nat_ctc.runtime.torch_model import checked_device, load_model
 from nat_ctc.runtime.translator import Translator
@@ -23,7 +22,7 @@ from nat_ctc.training.adapting import Pair, totals
 from nat_ctc.training.objective import Objective
 from nat_ctc_data_prep.corpus import read_pairs
 
-_LATENCY_LINES, _ALIGNED_PAIRS = 100, 500  # the sizes of two evenly spaced samples
+_LATENCY_LINES, _ALIGNED_PAIRS = 100, 200  # the sizes of two evenly spaced samples
 
 
 class Row(NamedTuple):
@@ -58,6 +57,8 @@ def _open(path: Path, data: Path, beam: int, threads: int, device: str) -> _Syst
         model = load_model(stored) if stored.manifest.get("is_stock", True) else None
         translator = Translator(path, beam=beam, threads=threads, device=device)
         return _System(translator.translate, stored.manifest["parameters"], stored.segmenter(), model)
+    from nat_ctc.plugin.pretrained import LineTranslator, load_hub  # fairseq takes seconds to import
+
     hub = load_hub([path], data, max_tokens=4000, batch_size=None)
     if hub.task.segmenter is None:
         raise ValueError(f"{path} was not trained on a folder from nat-ctc prepare, so it cannot read raw text.")

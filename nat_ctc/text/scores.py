@@ -75,9 +75,10 @@ def report(hypotheses: Sequence[str], references: Sequence[str], language: str) 
         ("cased", CHRF(), hypotheses, references),
         ("lowercased and tokenised", BLEU(tokenize="none", force=True), tokenised[0], tokenised[1]),
     ]
-    lines = []
-    for label, metric, found, expected in measures:
-        score = metric.corpus_score(found, [expected])
-        lines.append(f"{score.name} {score.score:.2f} {label}  {metric.get_signature()}")
-    ratio = Scorer(tokenizer_for(language))(hypotheses, references).length_ratio
+    scores = [metric.corpus_score(found, [expected]) for _, metric, found, expected in measures]
+    lines = [
+        f"{score.name} {score.score:.2f} {label}  {metric.get_signature()}"
+        for score, (label, metric, *_) in zip(scores, measures, strict=True)
+    ]
+    ratio = scores[0].ratio
     return [*lines, f"length ratio {ratio:.3f}", f"repeated words {repeated_words(hypotheses):.2f}%"]
