@@ -6,6 +6,8 @@ The public names load on first use, so that importing the package imports nothin
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nat_ctc.extras import naming_extras
+
 if TYPE_CHECKING:
     from nat_ctc.ctc.alignment import frame_posteriors, path_entropy, viterbi_alignment
     from nat_ctc.ctc.drop_in import CTCLoss, forced_align
@@ -39,4 +41,5 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return globals().setdefault(name, getattr(import_module(f"{__name__}.{_HOMES[name]}"), name))
+    with naming_extras():
+        return globals().setdefault(name, getattr(import_module(f"{__name__}.{_HOMES[name]}"), name))

@@ -66,7 +66,7 @@ def new_file(path: Path, inputs: Iterable[Path] = (), replace: Replace = Replace
             yield partial
             is_lossy = replace != Replace.ANYTHING and path.exists() and path.stat().st_size
             if is_lossy and not filecmp.cmp(partial, path, shallow=False):
-                raise FileExistsError(f"{path} already holds different content. Delete it, or choose another --out.")
+                raise FileExistsError(f"{path} already holds different content. Add --force, or choose another --out.")
             if path.exists():
                 shutil.copymode(path, partial)
             partial.replace(path)

@@ -103,6 +103,13 @@ def test_a_missing_extra_is_named(slim_command, monkeypatch):
     assert 'pip install "./slim[search]"' in slim_command("translate", "--beam", "4")
 
 
+@pytest.mark.parametrize(("call", "extra"), [("Translator().candidates(['A dog.'])", "search"), ("CTCLoss()", "loss")])
+def test_the_library_names_a_missing_extra_too(run_slim, call, extra):
+    code = "import nat_ctc.extras\nnat_ctc.extras.is_slim = lambda: True\n"
+    code += f"try: nat_ctc.{call}\nexcept ImportError as error: print(error)"
+    assert f"slim[{extra}]" in run_slim(code)
+
+
 def test_the_version(slim_command, capsys):
     assert slim_command("--version") == 0
     assert capsys.readouterr().out == f"nat-ctc {main.__version__}\n"

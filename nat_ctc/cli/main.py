@@ -26,9 +26,9 @@ from nat_ctc.cli import (
     tune,
     user_dir,
 )
+from nat_ctc.extras import MissingExtraError, is_slim, naming_extras
 
 _SLIM_COMMANDS = "translate", "serve"
-_SLIM_EXTRAS = {"numba": "search", "llvmlite": "search", "kaldifst": "search", "torch": "loss"}
 
 app = typer.Typer(
     help="Non-autoregressive machine translation with CTC.",
@@ -58,12 +58,6 @@ for command in (
     app.command()(command)
 
 
-def _is_slim() -> bool:
-    from importlib.metadata import distributions
-
-    return any(distributions(name="nat-ctc-slim")) and not any(distributions(name="nat-ctc"))
-
-
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"nat-ctc {__version__}")
@@ -78,7 +72,7 @@ def _before_command(
     ] = False,
 ) -> None:
     # Check now: otherwise a command could download or write files before one of its imports fails.
-    if context.invoked_subcommand not in _SLIM_COMMANDS and _is_slim():
+    if context.invoked_subcommand not in _SLIM_COMMANDS and is_slim():
         raise ValueError(
             f"{context.invoked_subcommand} needs the complete nat-ctc, and this is nat-ctc-slim. "
             "Run `pip uninstall nat-ctc-slim`, then `pip install .` in a checkout. See docs/slim.md."
@@ -91,13 +85,7 @@ def main() -> None:
     # Exiting by an exception stops child processes and removes partial files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app()
-    except (ValueError, OSError) as error:
+        with naming_extras():
+            app()
+    except (ValueError, OSError, MissingExtraError) as error:
         sys.exit(f"nat-ctc: {error}")
-    except ModuleNotFoundError as error:
-        if error.name not in _SLIM_EXTRAS or not _is_slim():
-            raise
-        sys.exit(
-            f"nat-ctc: this needs {error.name}, which nat-ctc-slim leaves out. "
-            f'Run `pip install "./slim[{_SLIM_EXTRAS[error.name]}]"` in a checkout. See docs/slim.md.'
-        )

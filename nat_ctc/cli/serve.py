@@ -21,6 +21,7 @@ def serve(
     threads: Annotated[int | None, Option(min=1, help="Default: all cores.")] = None,
 ) -> None:
     """Serve translations over HTTP, with LibreTranslate's API."""
+    from nat_ctc.extras import advice
     from nat_ctc.server.app import create_app
     from nat_ctc.server.models import Model, Models, can_search
     from nat_ctc.server.running import listen, run, url
@@ -32,5 +33,5 @@ def serve(
     with listen(host, port) as listener:
         print(f"Translating {models} at {url(listener)} {'with' if api_key else 'without'} an API key", file=sys.stderr)
         if not can_search():
-            print("Lists of alternatives will be empty. They need Numba: pip install numba", file=sys.stderr)
+            print(f"Lists of alternatives will be empty. {advice('numba')}", file=sys.stderr)
         run(app, listener)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nat_ctc.extras import naming_extras
 from nat_ctc.machine import cores
 from nat_ctc.runtime.engine import Engine
 from nat_ctc.runtime.stored import DEMO, WEIGHTS, Stored
@@ -54,6 +55,7 @@ class Translator:
     decodes as plain CTC.
     """
 
+    @naming_extras()
     def __init__(
         self,
         folder: PathLike | None = None,
@@ -156,6 +158,7 @@ class Translator:
             found += self._join(segments, options)
         return found
 
+    @naming_extras()
     def _search(
         self, lines: Sequence[Line], alone: bool, nbest: int = 1, aligned: bool = False
     ) -> list[tuple[list[Segment], list[Joined]]]:
