@@ -112,11 +112,16 @@ def html_edits(
         if elements.feed(token):
             translate_attributes(token, translate, languages)
     pinned = next((at + 1 for at, token in enumerate(tokens) if token.role), 0) if pin_first_tag else 0
-    end = 0
+    end, table, column = 0, 0, None
     for run in (tokens[:pinned], *_runs(tokens[pinned:])):
         start, end = end, end + sum(lengths[token] for token in run)
+        for token in run:
+            if token.name in ("table", "tr"):
+                table, column = start if token.name == "table" else table, None
+            elif token.name in ("td", "th") and not token.source.startswith("</"):
+                column = (column or 0) + 1
         marked = to_marked(run)
-        translation = translate(marked)
+        translation = translate(marked, column and (text, table, column))
         new = "".join(token.source for token in run) if translation is marked else written(translation, _escaper(run))
         if new != text[start:end]:
             yield Edit(start, end, new)

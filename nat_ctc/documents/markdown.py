@@ -80,11 +80,13 @@ def _parse(text: str) -> tuple[list[MarkdownToken], dict[str, Any]]:
 def _edits(text: str, blocks: list[MarkdownToken], inline: InlineTranslator) -> Iterator[Edit]:
     translate, languages = inline.translate, inline.languages
     assert translate is not None
-    source, elements = _Source(text), OpenElements(languages[0])
+    source, elements, table, column = _Source(text), OpenElements(languages[0]), 0, 0
     for previous, block in pairwise([MarkdownToken("", "", 0), *blocks]):
         if not block.map:
             continue
         line, content, children = block.map[0], block.content.removesuffix("\n"), block.children or []
+        table = line if block.type == "table_open" else table
+        column = 0 if block.type == "tr_open" else column + (block.type == "inline")
         if block.nesting > 0 and block.level >= MAX_NESTING - 1:
             raise DocumentError(line + 1, "lists and quotes are nested too deeply. Flatten them.")
         if block.type == "html_block":  # it is an HTML block only as long as it starts with its first tag
@@ -95,7 +97,7 @@ def _edits(text: str, blocks: list[MarkdownToken], inline: InlineTranslator) -> 
         elif previous.type in ("th_open", "td_open"):
             start, end, starts_line = source.next_cell(line, content)
             # A table is split at its pipes before its cells are parsed, so even those in code need a backslash.
-            if new := inline.translated(children, starts_line=starts_line, pipe="|"):
+            if new := inline.translated(children, starts_line=starts_line, pipe="|", column=(table, column)):
                 yield Edit(start, end, new.replace("|", "\\|") + " " * new.endswith("\\"))
         else:
             # Above a --- underline, even an escaped pipe would start a table.

@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,9 +14,9 @@ from nat_ctc.documents.html_tokens import BOUNDARIES, OpenElements, tokenize
 from nat_ctc.documents.languages import Languages
 from nat_ctc.documents.markdown_parser import PARSER
 from nat_ctc.documents.markdown_writer import spellings
-from nat_ctc.documents.runs import TranslateRun, merged, plain
+from nat_ctc.documents.runs import TranslateRun, plain
 from nat_ctc.documents.tokens import Token, to_marked
-from nat_ctc.text.markup import Marked, Role, Tag
+from nat_ctc.text.markup import Marked, Role, Tag, merged
 
 _ROLES = {"footnote_ref": Role.VOID, "attribute_list": Role.VOID, "directive": Role.BREAK}  # all others are words
 
@@ -107,11 +107,13 @@ class InlineTranslator:
         as_text = _bare_addresses(children) - {piece.source for piece in run if isinstance(piece, Tag)}
         return _comparable(self._read(children), as_text) == _comparable(run, set())
 
-    def translated(self, children: list[MarkdownToken], *, starts_line: bool = False, pipe: str = "\\|") -> str | None:
+    def translated(
+        self, children: list[MarkdownToken], *, starts_line: bool = False, pipe: str = "\\|", column: Hashable = None
+    ) -> str | None:
         """Markdown that parses to the translation, or None to keep the source. `pipe` is how to escape `|` here."""
         if not self.translate:
             return None
-        run = self.translate(to_marked(self._tokens(children)))
+        run = self.translate(to_marked(self._tokens(children)), column)
         if _comparable(run, set()) == _comparable(self._read(children), set()):
             return None
         usual = {character: character for child in children if child.type == "text" for character in child.content}

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
-from nat_ctc.documents.runs import merged
-from nat_ctc.text.markup import Marked, Role, Tag
+from nat_ctc.text.markup import Marked, Role, Tag, merged
 
 _EMPHASIS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~": "del", "~~": "del"}
 _MARKUP = "\\`*_[]<~$"

@@ -1,20 +1,26 @@
 """Collect a document's runs and translate them in one batch. A run is one paragraph, heading, cell, message or cue."""
 
 import re
-from collections.abc import Callable, Iterable
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import Protocol
 
-from nat_ctc.text.markup import Marked, Role, Tag
+from nat_ctc.text.markup import Marked, Role, Tag, merged
 
-type TranslateRun = Callable[[Marked], Marked]
 type _Key = tuple[str | Role, ...]
 
 _SPACES = re.compile(r"[ \t\r\n]+")
-# A run without words is converted only if it is clearly a quantity. 3.10 could be a version or a section, and is safe
-# to leave, whereas 1,500 or 1.250 would be misread in another language.
+# A run without words is converted only if it, or another cell of its column, is clearly a quantity. 3.10 could be a
+# version or a section, and is safe to leave, whereas 1,500 or 1.250 would be misread in another language.
 _QUANTITY = re.compile(r"\d[.,]\d{3}|[$£¥€] ?\d++[.,]\d|\d[.,]\d++\s?[%$£¥€°]")
+_DECIMAL = re.compile(r"\d[.,]\d")
 # Line breaks, and what XML or UTF-8 cannot hold.
 _UNWRITABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
+
+
+class TranslateRun(Protocol):
+    def __call__(self, run: Marked, column: Hashable = None) -> Marked:
+        """The translation of a `run`. The cells of one column of a table have the same `column`."""
 
 
 def has_letters(text: str) -> bool:
@@ -33,15 +39,6 @@ def written(run: Marked, escape: Callable[[str], str] = str) -> str:
 
 def map_text(run: Marked, change: Callable[[str], str]) -> Marked:
     return [change(piece) if isinstance(piece, str) else piece for piece in run]
-
-
-def merged(pieces: Iterable[str | Tag]) -> Marked:
-    """Join neighbouring strings, and drop empty ones."""
-    run: Marked = []
-    for is_text, group in groupby(filter(None, pieces), lambda piece: isinstance(piece, str)):
-        neighbours = list(group)
-        run += [plain(neighbours)] if is_text else neighbours
-    return run
 
 
 def tag_matches(run: Marked, pattern: str, role: Role) -> Marked:
@@ -97,10 +94,17 @@ def in_one_batch[T](convert: Callable[[TranslateRun], T], translate: Callable[[l
     """
     sources: dict[_Key, Marked] = {}
     translations: dict[_Key, Marked] = {}
+    quantity_columns, unclear_cells = set[Hashable](), defaultdict[Hashable, list[Marked]](list)
 
-    def translate_run(run: Marked) -> Marked:
-        if not (has_letters(text := plain(run)) or _QUANTITY.search(text)):
-            return run
+    def translate_run(run: Marked, column: Hashable = None) -> Marked:
+        if _QUANTITY.search(text := plain(run)) and column is not None:
+            quantity_columns.add(column)
+        if not (has_letters(text) or _QUANTITY.search(text)):
+            if column is None or not _DECIMAL.search(text):
+                return run
+            if column not in quantity_columns:
+                unclear_cells[column].append(run)
+                return run
         before, middle, after = _trimmed(merged(run))
         middle = map_text(middle, _unwrapped)
         key = _key(middle)
@@ -114,6 +118,9 @@ def in_one_batch[T](convert: Callable[[TranslateRun], T], translate: Callable[[l
         return merged(before + translation + after) if plain(translation).strip() else run
 
     unchanged = convert(translate_run)
+    for column in quantity_columns:
+        for cell in unclear_cells[column]:
+            translate_run(cell, column)
     if not sources:
         return unchanged
     translations.update(zip(sources, translate([list(run) for run in sources.values()]), strict=True))

@@ -11,6 +11,7 @@ from nat_ctc.text.lines import visible
 from nat_ctc.text.markup import MARK, Marked, Role, Tag
 from nat_ctc.text.spans import TYPOGRAPHY, Span, SpanFinder, set_apart
 from nat_ctc.text.subwords import GAP, Subwords
+from nat_ctc.text.units import Unit, fuse
 from nat_ctc.text.verbatim import Kind
 
 # In an annotated text, the character GAP stands for a span, MARK for a `Mark`, and BREAK for a sentence boundary. None
@@ -20,7 +21,9 @@ _FANCY_PUNCTUATION = re.compile(f"[{''.join(TYPOGRAPHY)}]|[^\\S{GAP}{MARK}]{{2,}
 _LIST_MARKER = re.compile(
     r"[ \t]*+(?:(?:[-*+•‣◦–]|#{1,6}|>+|//+|\[[ xX]\]|\(?\d{1,3}\)(?! +\d{3})|\d{1,3}\.(?= +[A-Z]))[ \t]++)++"
 )
-_FOOTNOTE_OR_BREAK = re.compile(rf"(?<=[a-z]{{3}}[.!?])(?:{MARK}*+{GAP})++{MARK}*+(?=$|{BREAK}| [^a-z])|{BREAK}")
+_FOOTNOTE_OR_BREAK = re.compile(
+    rf"(?:(?<=[a-z]{{3}}[.!?])|(?<={GAP}[.!?])(?={MARK}))(?:{MARK}*+{GAP})++{MARK}*+(?=$|{BREAK}| [^a-z])|{BREAK}"
+)
 _TWO_CAPITALS = re.compile(r"[^\W\d_a-z]{2}")
 
 
@@ -68,9 +71,8 @@ def flatten(marked: Marked, has_placeholders: bool) -> tuple[str, list[Edit]]:
         else:
             is_span = item.role == Role.WORD and has_placeholders
             parts.append(GAP if is_span else BREAK if item.role == Role.BREAK else MARK)
-            edits.append(
-                Edit(size, 2, size + 1, Span(size, size + 1, Kind.TAG, item.source, item) if is_span else item)
-            )
+            kind = Kind.NUMBER if isinstance(item, Unit) and item.is_number else Kind.TAG
+            edits.append(Edit(size, 2, size + 1, Span(size, size + 1, kind, item.source, item) if is_span else item))
         size += len(parts[-1])
     return "".join(parts), edits
 
@@ -111,11 +113,11 @@ class Annotator:
     """
 
     def __init__(self, subwords: Subwords, languages: tuple[str, str]) -> None:
-        self._subwords, self.find_spans = subwords, SpanFinder(subwords, languages)
+        self._subwords, self._languages, self.find_spans = subwords, languages, SpanFinder(subwords, languages)
         self._has_numbered_lists = languages[0].split("_")[0] == "en"  # in German, "1. Mai" is a date
 
     def __call__(self, marked: Marked, placeholders: bool, hints: bool, glossary: Glossary | None) -> Annotated:
-        line, edits = flatten(marked, placeholders)
+        line, edits = flatten(fuse(marked, self._languages) if placeholders and marked[1:] else marked, placeholders)
         prefix = _LIST_MARKER.match(line)
         if prefix and (self._has_numbered_lists or "." not in prefix[0]):
             line = BREAK + line[prefix.end() :]

@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from html import unescape
+from itertools import groupby
 
 MARK = "\v"  # holds a tag's place while a line is searched for spans and terms
 
@@ -37,6 +39,7 @@ BLOCKS = frozenset(
     form h1 h2 h3 h4 h5 h6 head header hr html legend li main nav ol optgroup option p pre section summary table
     tbody td tfoot th thead title tr ul""".split()
 )
+_CONTROLS = frozenset({"button", "select", "textarea"})  # they end a sentence, unless they stand alone as a word
 UNTRANSLATED = frozenset({"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "tt", "var"})
 _STYLES = frozenset({"a", "b", "em", "font", "i", "mark", "s", "small", "span", "strong", "sub", "sup", "u", "wbr"})
 _BOOLEAN_ATTRIBUTES = "checked|controls|disabled|download|hidden|multiple|open|readonly|required|selected"
@@ -86,7 +89,8 @@ def _lone_role(text: str, token: re.Match[str]) -> Role | None:
     """The role of a token that has no partner, or None if it is text."""
     if token["words"]:  # <video autoplay> is a tag only if it has an end tag; compare "if a<b and c>d"
         return None
-    if token["layout"] or (token["pipe"] and text[0] == text[-1] == "|"):  # between the cells of a table
+    is_spaced = text[token.start() - 1 : token.end() + 1] == " | "
+    if token["layout"] or (token["pipe"] and (is_spaced or text[0] == text[-1] == "|")):  # between cells or menu items
         return Role.BREAK
     if token["comment"] or (token["name"] or "").lower() in _STYLES:
         return Role.VOID
@@ -108,7 +112,9 @@ def parse(text: str) -> Marked:
         role: Role | None
         if index in pairs and (name in UNTRANSLATED or _NOT_FOR_TRANSLATION.search(token[0])):
             role, end = Role.BREAK if name in BLOCKS else Role.WORD, tokens[pairs[index]].end()
-        elif name in BLOCKS and (index in pairs or not token["words"]):
+        elif (name in BLOCKS and (index in pairs or not token["words"])) or (
+            name in _CONTROLS and (index in pairs or index in closing)
+        ):
             role = Role.BREAK
         elif index in pairs and token["emphasis"] == "__" and _SPECIAL_NAME.match(text, start):
             role, end = Role.WORD, tokens[pairs[index]].end()  # __init__
@@ -130,6 +136,12 @@ def unescape_in_words(text: str) -> str:
         return character if is_in_word else found[0]
 
     return re.sub(r"&#?\w{2,10};", replace, text)
+
+
+def merged(pieces: Iterable[str | Tag]) -> Marked:
+    """Join neighbouring strings, and drop empty ones."""
+    runs = groupby(filter(None, pieces), lambda piece: isinstance(piece, str))
+    return [item for is_text, run in runs for item in (["".join(run)] if is_text else run)]  # type: ignore[arg-type]
 
 
 def unparse(marked: Marked) -> str:

@@ -1,8 +1,8 @@
-"""Convert numbers and dates to the target language's format, using CLDR's conventions from Babel."""
+"""Convert numbers, dates and times to the target language's format, using CLDR's conventions from Babel."""
 
 import re
 import unicodedata
-from datetime import date
+from datetime import date, time
 from functools import cache
 from typing import Any
 
@@ -34,6 +34,15 @@ _QUANTITY = re.compile(
 _HOUR = re.compile(r"(?:[01]?\d|2[0-4])\.[0-5]\d")
 _BEFORE_TIME = re.compile(r"\b(?i:at|until|till|um) $")
 _AFTER_TIME = re.compile(r"(?: (?:to|and|until|[-–]) \d\d?\.\d\d)? ?(?:(?i:[ap]\.?m|o'clock|uhr)|GMT|UTC|BST|CET)\b")
+_CLOCK = r"(1[0-2]|0?[1-9])(?:[:.]([0-5]\d))?(?::([0-5]\d))?"
+_NEXT_WORD_GOES_ON = rf"[a-z\d(]|[A-Z]{{2,4}}\b|\w+day\b|(?:{MONTH}|Eastern|Central|Mountain|Pacific)\b"
+_TWELVE_HOUR_TIME = re.compile(
+    rf"""{_CLOCK} (?: (?P<link> [ ]?[-–][ ]? | [ ](?:to|and|or|until|till)[ ] ) {_CLOCK} )?
+    (?P<tags> [ ]? [{MARK}]++ )? [ \u00a0\u202f]? (?P<half> [ap]\.?m | [AP]\.?M ) (?!\w)
+    # The abbreviation's last full stop, unless it also ends the sentence.
+    (?: (?<=\.[mM]) \. (?= [{MARK}]*+ (?: [ ]?[,;:)–-] | [ ][{MARK}]*+ (?:{_NEXT_WORD_GOES_ON}) ) ) )?""",
+    re.VERBOSE,
+)
 
 
 def digits(span: str) -> str | None:
@@ -120,3 +129,30 @@ def english_date(text: str, language: str) -> str | None:
     if (locale := _locale(language)) is None:
         return None
     return format_date(when, "long", locale) if year else format_skeleton("MMMMd", when, locale=locale)
+
+
+def english_time(line: str, start: int, language: str) -> tuple[int, str] | None:
+    """If a time such as "7:30 p.m." or "7-9 pm" starts at `start`: where it ends, and the time in `language`.
+
+    Of "7 to 9 pm" it takes only the 7, since the model translates the word between. It never takes a tag.
+    """
+    if not (found := _TWELVE_HOUR_TIME.match(line, start)):
+        return None
+    from babel.dates import format_time
+
+    first, link, last = found.group(1, 2, 3), found["link"], found.group(5, 6, 7) if found["link"] else None
+    is_worded = bool(link and link.strip().isalpha())
+    end = found.start("link") if is_worded else found.start("tags") if found["tags"] else found.end()
+    if (locale := _locale(language)) is None or locale.language == "en":
+        return end, line[start:end]
+
+    def written(clock: tuple[str, ...], is_pm: bool) -> str:
+        hour, minute, second = (int(part or 0) for part in clock)
+        when = time(hour % 12 + 12 * is_pm, minute, second)
+        return format_time(when, "medium" if clock[2] else "short", locale=locale)
+
+    is_pm = found["half"][0] in "pP"
+    if last is None:
+        return end, written(first, is_pm)
+    opening = written(first, is_pm ^ (int(first[0]) % 12 > int(last[0]) % 12))  # "9 to 5 pm" starts in the morning
+    return end, opening if is_worded else opening + link + written(last, is_pm)

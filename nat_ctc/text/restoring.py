@@ -12,6 +12,7 @@ from nat_ctc.text.markup import Tag
 from nat_ctc.text.segments import SLOTS, Segment, Segmenter
 from nat_ctc.text.spans import Span
 from nat_ctc.text.subwords import HINT_MARKS, PLACEHOLDERS, Subwords
+from nat_ctc.text.units import Unit
 from nat_ctc.text.verbatim import Kind
 
 INSERTED = -1
@@ -147,7 +148,7 @@ def _write_spans(pieces: list[Piece], spans: dict[int, Span]) -> list[Piece]:
         # Remove the extra space that a dropped placeholder leaves.
         if tail.endswith(" ") and isinstance(piece.text, str):
             piece = piece._replace(text=piece.text.lstrip(" "))
-        if not (text := piece.text if isinstance(piece.text, str) else "x"):
+        if not (text := _as_text(piece.text)):
             continue
         if (span or last or text[0].isdigit()) and _needs_space(tail, text, last, span, result):
             result.append(Piece(" "))
@@ -156,6 +157,13 @@ def _write_spans(pieces: list[Piece], spans: dict[int, Span]) -> list[Piece]:
     if [piece.text for piece in result[-2:]] == [" ", "."]:  # the space of a placeholder that the model dropped
         del result[-2]
     return result
+
+
+def _as_text(item: str | Tag) -> str:
+    """What counts for spacing. A tag that stands for a word counts as a letter."""
+    if isinstance(item, Unit) and item.is_number:
+        return "".join([part for part in item.parts if isinstance(part, str)])
+    return item if isinstance(item, str) else "x"
 
 
 def _span_text(span: Span, is_first: bool) -> str | Tag:

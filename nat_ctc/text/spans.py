@@ -11,6 +11,10 @@ from nat_ctc.text.verbatim import Kind, Verbatim
 
 TYPOGRAPHY = dict.fromkeys("‘’‚´", "'") | dict.fromkeys("“”„", '"') | dict.fromkeys("‐‑–—", "-") | {"…": "..."}
 _UNNAMED_FIELD = re.compile(r"%[-+#'\d.*]*+(?:<PRI|(?:hh|ll|[hlzLjt])?[A-Za-z@](?![A-Za-z_]))|\{(?:[!:][^{}]*)?\}")
+# A field that stands for a number. The model reads it as one, and so does not write "%d-Dateien" for "%d files".
+_COUNT_FIELD = re.compile(
+    r"%(?:\d+\$|\([\w.]+\))?[-+#'\d.*]*+(?:hh|ll|[hlzLjt])?[diuf]|[%$]?\{\{? ?(?:n|num|number|count|total) ?\}\}?"
+)
 _CAPITALISED_WORD_BEFORE = re.compile(r"(?<!\w)[A-Z][a-z]+ $")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _MAX_TAGS_BETWEEN = 4  # between a span and a word that it touches
@@ -42,6 +46,7 @@ class SpanFinder:
 
     def __init__(self, subwords: Subwords, languages: tuple[str, str]) -> None:
         self._subwords, self._languages = subwords, languages
+        self._is_english, self._target = languages[0].split("_")[0] == "en", languages[1]
         self._verbatim = Verbatim([*subwords.spellings, *TYPOGRAPHY])
 
     def __call__(self, line: str) -> list[Span]:
@@ -60,16 +65,23 @@ class SpanFinder:
         return [group[0] if len(group) == 1 else _merged(line, group) for group in groups]
 
     def _parts(self, line: str) -> Iterator[Span]:
+        done = 0
         for start, end, kind in self._verbatim.find(line):
             text = line[start:end]
-            if kind == Kind.NUMBER:
+            if start < done:  # a part of the last time of day
+                continue
+            if kind == Kind.NUMBER and self._is_english and (time := notation.english_time(line, start, self._target)):
+                done, text = time
+                yield Span(start, done, kind, line[start:done], text)
+            elif kind == Kind.NUMBER:
                 yield Span(start, end, kind, text, notation.number(line, start, end, self._languages))
             elif kind != Kind.DATE:
                 is_ordered = (
                     text in "[]{}<>" if kind == Kind.SIGN else kind == Kind.FIELD and _UNNAMED_FIELD.match(text)
                 )
-                yield Span(start, end, kind, text, text, bool(is_ordered))
-            elif self._languages[0].split("_")[0] == "en" and (date := notation.english_date(text, self._languages[1])):
+                is_count = kind == Kind.FIELD and _COUNT_FIELD.fullmatch(text)
+                yield Span(start, end, Kind.NUMBER if is_count else kind, text, text, bool(is_ordered))
+            elif self._is_english and (date := notation.english_date(text, self._target)):
                 yield Span(start, end, kind, text, date)
             else:
                 for figures in re.compile(r"\d+").finditer(line, start, end):

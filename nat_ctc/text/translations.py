@@ -1,16 +1,16 @@
 """Turn the translations of a line's segments into translations of the line."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from nat_ctc.text.alignment import Embedding, align
 from nat_ctc.text.lines import one_line, visible
-from nat_ctc.text.markup import Marked, Tag
+from nat_ctc.text.markup import Marked, Tag, merged
 from nat_ctc.text.placement import place
 from nat_ctc.text.restoring import INSERTED, RESERVED, Piece, has_words, is_wordless, restore
 from nat_ctc.text.segments import Padding, Segment, Segmenter
 from nat_ctc.text.subwords import HINT_MARKS
+from nat_ctc.text.units import Unit
 from nat_ctc.text.words import capitalise, enforce_terms, to_words
 
 
@@ -39,8 +39,7 @@ class Joined(NamedTuple):
 
     @property
     def marked(self) -> Marked:
-        runs = groupby((token.text for token in self.tokens), lambda text: isinstance(text, str))
-        return [item for is_text, run in runs for item in (["".join(run)] if is_text else run)]  # type: ignore[arg-type]
+        return merged(token.text for token in self.tokens)
 
     @property
     def text(self) -> str:
@@ -122,7 +121,8 @@ def _concatenate(
         for text, index, position in pieces:
             source = position if position is not None or index == INSERTED or sources is None else sources[index]
             confidence = 0.0 if index == INSERTED else part.confidences[index]
-            tokens.append(Token(text, confidence, None if source is None else offset + source))
+            for item in text.parts if isinstance(text, Unit) else [text]:
+                tokens.append(Token(item, confidence, None if source is None else offset + source))
         offset += len(segment.ids)
     return _padded(tokens, segments[0].padding) if segments[0].padding else tokens
 

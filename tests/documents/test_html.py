@@ -111,3 +111,16 @@ def test_a_translation_adds_no_markup(text):
 def test_a_quantity_without_words_is_translated_for_its_notation():
     cells = "1,500", "$5.50", "2.5 %", "3.10", "12"
     assert runs_of("a.html", "".join(f"<td>{cell}</td>" for cell in cells)) == ["1,500", "$5.50", "2.5 %"]
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("a.html", "<table><tr><td>3.10<td>1.25<tr><td>3.9</td><td>1.250</td></table><table><tr><td><td>2.5</table>"),
+        ("a.md", "| 3.10 | 1.25 |\n|-|-|\n| 3.9 | 1.250 |\n\n| | 2.5 |\n|-|-|\n"),
+    ],
+)
+def test_a_column_with_one_clear_quantity_is_converted_as_a_whole(name, table):
+    assert sorted(runs_of(name, table)) == ["1.25", "1.250"]
+    found = translated(name, table, each_text(lambda text: text.replace(".", ",")))
+    assert found == table.replace("1.25", "1,25")

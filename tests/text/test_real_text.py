@@ -58,6 +58,7 @@ def translator():
         ("WHERE IS THE DOG?", "WO IST DER HUND?"),
         ("The dog is VERY tired.", "Der Hund ist SEHR müde."),
         ("It costs 1,500 dollars.", "Es kostet 1.500 Dollar."),
+        ("It costs <b>19</b>.99 dollars.", "Es kostet <b>19</b>,99 Dollar."),
         ("It costs 20 €.", "Es kostet 20 €."),
     ],
 )
@@ -87,11 +88,27 @@ def test_alignments_follow_words_that_move(translator):
         ("ON FEBRUARY 18TH, 2020, IT COSTS 2.5 MORE", "ON 18. FEBRUAR 2020, IT COSTS 2,5 MORE"),
         ("give Tom 2.50 dollars on Monday 2.5 or 1,920x1,080", "give Tom 2,50 dollars on Monday 2,5 or 1.920x1.080"),
         ("Ubuntu 22.04, the version is 2.10, version <b>3.1</b>, HTTP/1.1, torch==2.1, upgrade from 1.2 to 1.3", None),
-        ("from 9.30 to 11.45 pm, call 555.0199", None),
+        ("from 9.30 to 11.45 pm, call 555.0199", "from 21:30 to 23:45, call 555.0199"),
+        ("at 7:30 p.m. or 7:30 a.m. Monday, or 12 AM, or 12pm.", "at 19:30 or 07:30 Monday, or 00:00, or 12:00."),
+        (
+            "a 9 to 5 pm, a 7-9 p.m., a 10 to 12 pm, a 8 p.m.",
+            "a 09:00 to 17:00, a 19:00-21:00, a 10:00 to 12:00, a 20:00.",
+        ),
+        (
+            "It is 8 p.m. The dog has 5 amps at <b>1:05:09 P.M.</b> now",
+            "It is 20:00. The dog has 5 amps at <b>13:05:09</b> now",
+        ),
+        ("at <b>7:30</b> pm", "at <b>19:30</b> pm"),
+        ("a <b>19</b>.99 b 1,<b>500</b> c $1.<sup>99</sup>", "a <b>19</b>,99 b 1.<b>500</b> c $1,<sup>99</sup>"),
+        (
+            "a 1,500<sup>2</sup> b 1<sup>st</sup> c <i>a <b>1</b>.5</i>",
+            "a 1.500<sup>2</sup> b 1<sup>.</sup> c <i>a <b>1</b>,5</i>",
+        ),
+        ("in 2020.<sup>1</sup> A version <b>3</b>.1", None),
         ("in March 15 dogs came", None),
         ("on February 31, 2020", None),
         ("version 3.14 or v1.2, a 1.2.3, on Windows 8.1, see section 2.5 and 2.6", None),
-        ("at 10.30 or 9.15 pm or 10:30, on 10.0.0.1, a 18.02.2020, a 1,2,3", None),
+        ("at 10.30 or 9.15 GMT or 10:30, on 10.0.0.1, a 18.02.2020, a 1,2,3", None),
         ("a {a very good dog} <I do not know> a<b so c>d & so/on, 2*3_4 | x", None),
     ],
 )
@@ -106,10 +123,16 @@ def test_other_languages_have_their_own_notation():
 
 
 def test_spans_keep_their_roles():
-    assert answered("The %d dogs see %s.", "Der ⑥ sieht ⑤ Hunde.") == "Der %d sieht %s Hunde."
+    assert answered("The %d dogs see %s.", "Der ⑤ sieht ① Hunde.") == "Der %d sieht %s Hunde."
     assert answered("The {a} dogs see {b}.", "Der ⑥ sieht ⑤ Hunde.") == "Der {b} sieht {a} Hunde."
     assert answered("1 a 2 a 3 a 4 a 5 a 6", "① b ③ b ② b ④ b ② b ①") == "1 b 2 b 3 b 4 b 5 b 6"
     assert answered("the 3rd dog", "der ①. Hund") == "der 3. Hund"
+    assert answered("the 3<sup>rd</sup> dog", "der ①. Hund") == "der 3<sup>.</sup> Hund"
+
+
+@pytest.mark.parametrize("field", ["%d", "%lld", "%(n)d", "%1$u", "{count}", "{{ n }}"])
+def test_the_model_reads_a_count_as_a_number(field):
+    assert SEGMENTER.split([f"{field} dogs"])[0][0].ids == SEGMENTER.split(["3 dogs"])[0][0].ids
 
 
 def read(line):
@@ -130,7 +153,10 @@ def read(line):
         ("A dog\t A cat", ["A dog", "A cat"]),
         ("| A dog | A cat |", ["A dog", "A cat"]),
         ("A dog.[1] A cat.<sup>2</sup>", ["A dog.", "#", "A cat.", "#"]),
-        ("H<sub>2</sub>O", ["H # O"]),
+        ("H<sub>2</sub>O or CO<sub>2</sub> in m<sup>2</sup>, 10<sup>6</sup> dogs", ["# or # in #, # dogs"]),
+        ("A dog<sup>2</sup> sees <kbd>Ctrl</kbd>+<kbd>C</kbd>.", ["A dog # sees #."]),
+        ('<a href="/">A dog</a> | <a href="/a">A cat</a>', ["A dog", "A cat"]),
+        ("<select><option>A dog</select><button>A cat</button> sees <button>", ["A dog", "A cat", "sees #"]),
         ("A dog<!-- a --> sees <!-- b --> a <i></i> cat. <!-- c --> A man.", ["A dog sees a cat.", "A man."]),
     ],
 )
@@ -217,8 +243,37 @@ def test_any_text_parses_into_balanced_tags(parts):
     shape(marked)
 
 
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from([*"<b> </b> <i> </i> <b>1</b> <i>st</i> `a` 1 500 . , $ H + pm".split(), " "]), max_size=9)
+)
+def test_numbers_and_formulas_keep_their_tags_and_digits(parts):
+    run = parse("".join(parts))
+    [segments] = SEGMENTER.split([run])
+    [joined] = join(SEGMENTER, segments, [[copy_of(segment)] for segment in segments])
+    assert shape(joined.marked)[0] == shape(run)[0]
+    assert "pm" in parts or re.findall("[1-9]", joined.text) == re.findall("[1-9]", "".join(parts))
+
+
 @pytest.mark.parametrize(
-    "unit", ["1.", "a.", "a. ", "<b>", "<b>a</b> ", "*a ", "a_", "1 ", "A B ", "a/", "[", "a'", "<!--"]
+    "unit",
+    [
+        "1.",
+        "a.",
+        "a. ",
+        "<b>",
+        "<b>a</b> ",
+        "*a ",
+        "a_",
+        "1 ",
+        "A B ",
+        "a/",
+        "[",
+        "a'",
+        "<!--",
+        "<b>1</b>",
+        "H<b>1</b>",
+    ],
 )
 def test_a_long_line_of_one_pattern_loses_nothing(unit):
     assert copied(unit * 3000).replace(" ", "") == unit.replace(" ", "") * 3000
