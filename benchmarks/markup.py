@@ -14,6 +14,7 @@ from lxml import etree
 from typer import Option
 
 from benchmarks.harness import ENGLISH_GERMAN, Model, command, print_header, print_row
+from benchmarks.verbatim import TWELVE_HOUR_TIME
 from nat_ctc import Translator
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.scores import Scorer
@@ -93,7 +94,7 @@ def values(line: str, point: str, comma: str) -> Counter[Decimal | str]:
 
 
 def numbers(translator: Translator, prefix: Path) -> None:
-    sources = [source for source, _ in read_pairs(prefix, ENGLISH_GERMAN)]
+    sources = [source for source, _ in read_pairs(prefix, ENGLISH_GERMAN) if not TWELVE_HOUR_TIME.search(source)]
     wanted = [values(line, ".", ",") for line in sources]
     found = (values(line, ",", ".") for line in translator.translate(sources))
     kept = sum((ours & theirs).total() for ours, theirs in zip(found, wanted, strict=True))

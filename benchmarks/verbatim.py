@@ -15,6 +15,7 @@ from benchmarks.harness import Model, command, print_header, print_row
 from nat_ctc import Translator
 from nat_ctc.text.lines import read_lines
 
+TWELVE_HOUR_TIME = re.compile(r"\d ?[ap]\.?m\b", re.IGNORECASE)  # its digits change, so such lines are left out
 PATTERNS = {
     "numbers": r"\d+(?:[.,]\d+)*",
     "URLs": r"(?:https?://|www\.)\S*[\w/]|\b[\w-]+\.(?:com|org|net|gov|edu)\b",
@@ -24,9 +25,9 @@ PATTERNS = {
 
 
 def verbatim_items(line: str) -> dict[str, list[str]]:
-    """What a translation should copy, by kind. Numbers count without their separators, which a language may change."""
+    """What a translation should copy, by kind. Numbers count without separators and leading zeros, which may change."""
     found = {name: re.findall(pattern, line) for name, pattern in PATTERNS.items()}
-    found["numbers"] = [re.sub("[.,]", "", number) for number in found["numbers"]]
+    found["numbers"] = [re.sub("[.,]", "", number).lstrip("0") for number in found["numbers"]]
     found["emoji and signs"] = [c for c in line if unicodedata.category(c) == "So" and ord(c) > 0x2000]
     found["words in other scripts"] = re.findall(r"[^\W\d_\0-\u036f\u1e00-\u1eff]+", line)
     return found
@@ -39,7 +40,7 @@ def main(
     translator = Translator(model)
     print_header("Text", "Kind", "Kept", "Invented")
     for path in files:
-        lines = list(read_lines(path))
+        lines = [line for line in read_lines(path) if not TWELVE_HOUR_TIME.search(line)]
         total, kept, invented = Counter[str](), Counter[str](), Counter[str]()
         for line, translation in zip(lines, translator.translate(lines), strict=True):
             found = verbatim_items(translation)

@@ -16,7 +16,7 @@ _COLUMNS = {
     "Blank share": "{0.blank_share:.0%}",
     "Path entropy": "{0.path_entropy:.2f}",
     "Sentences a second": "{0.sentences_a_second:,.0f}",
-    "ms, alone": "{0.milliseconds_alone:.2f}",
+    "ms for one sentence": "{0.milliseconds_alone:.2f}",
 }
 PLOTS = ".png", ".svg", ".pdf"
 
