@@ -10,6 +10,7 @@ from nat_ctc.plugin.pretrained import load_hub
 from nat_ctc.teachers import drafts, engine, load_teacher
 from nat_ctc.text.lines import read_lines
 from nat_ctc.text.subwords import PLACEHOLDERS
+from nat_ctc_data_prep import grammar
 from tests.fairseq_tools import column, generate, in_process
 
 PAIR = "en", "de"
@@ -73,10 +74,11 @@ def test_a_teacher_reads_drafts_with_placeholders(data, teacher, exported, arpa_
     assert all(PLACEHOLDERS[0] in ids for ids in (*sources.tolist(), *targets))
 
 
-def test_int8_changes_little(data, teacher):
-    lines = list(read_lines(data / "text" / "test.en"))
+def test_int8_costs_little(teacher):
+    lines, references = map(list, zip(*grammar.pairs(1000), strict=True))
     rounded, exact = (load_teacher(str(teacher.best), None, PAIR, 1, None, int8=int8) for int8 in (True, False))
-    assert sacrebleu.corpus_bleu(rounded.translate(lines), [exact.translate(lines)]).score > 60  # many near ties
+    scores = [sacrebleu.corpus_bleu(each.translate(lines), [references]).score for each in (rounded, exact)]
+    assert scores[0] > 0.9 * scores[1] > 20
 
 
 def test_the_remedy_for_a_missing_cublas_is_named(monkeypatch, caplog):
