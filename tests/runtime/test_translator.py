@@ -17,6 +17,7 @@ from nat_ctc.runtime.stored import Stored
 from nat_ctc.text.lines import MAX_LINE_BYTES, read_lines
 from nat_ctc.text.segments import MOST_TOKENS, Segmenter
 from nat_ctc.text.subwords import Subwords
+from nat_ctc_data_prep import grammar
 from tests.fairseq_tools import column, generate, interactive
 
 ODD = ["", "  ", "5", "The dog sees 1177 cats 🙂. A man buys a book!", "a <s> b </s> \u2581 ½ Ωμέγα", "the dog " * 300]
@@ -51,7 +52,8 @@ def test_fp32_without_a_shortlist_equals_fairseq(data, trained, exact, sources, 
     assert translator.translate(ODD) == column(interactive(data, trained.best, ODD, f"--beam {beam}"), "D")
 
 
-def test_int8_and_the_shortlist_change_little(exported, exact, sources):
+def test_int8_and_the_shortlist_change_little(exported, exact):
+    sources = [source for source, _ in grammar.pairs(1000)]  # with few, chance moves the score by several points
     assert corpus_bleu(Translator(exported).translate(sources), [Translator(exact).translate(sources)]).score > 90
 
 
