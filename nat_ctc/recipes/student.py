@@ -86,7 +86,7 @@ class _TeacherOutput:
         self.shards.mkdir(parents=True, exist_ok=True)
         self.timing_file.touch()
         self.total = sum(1 for _ in self.inputs.sentences())
-        # Without VNNI, oneDNN's int8 sums can saturate. That costs T5 nothing, but it hurts a briefly trained checkpoint.
+        # Without VNNI, int8 sums can saturate. That costs T5 nothing, but it hurts a briefly trained checkpoint.
         int8 = not checkpoints_of(inputs.teacher or "")
         self.teacher = cache(lambda: load_teacher(inputs.teacher, None, inputs.languages, 1, inputs.prefix, int8=int8))
 
