@@ -1,6 +1,7 @@
 """The `nat-ctc` command."""
 
 import logging
+import os
 import signal
 import sys
 from typing import Annotated
@@ -71,6 +72,9 @@ def _before_command(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
 ) -> None:
+    if context.invoked_subcommand in _SLIM_COMMANDS:
+        # The runtime has a thread for each core, and NumPy's own threads would only compete with them.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Check now: otherwise a command could download or write files before one of its imports fails.
     if context.invoked_subcommand not in _SLIM_COMMANDS and is_slim():
         raise ValueError(
