@@ -10,6 +10,7 @@ from nat_ctc.text.restoring import Piece
 from nat_ctc.text.words import Word, range_scores
 
 _HARD_CONSTRAINT = 1000.0  # a score that outweighs any sum of word scores
+_EDGE_PENALTIES = {" ": _HARD_CONSTRAINT, "-": 0.5}
 
 
 @dataclass
@@ -65,7 +66,9 @@ class _Placer:
         self.slots = {w.pieces[0].text: at for at, w in enumerate(words) if isinstance(w.pieces[0].text, Tag)}
         # The number of non-space words before each boundary.
         self.words_before = np.cumsum([0, *(bool(word.text.strip()) for word in words)])
-        self.is_space = np.array([word.text == " " for word in words], bool)
+        # An element neither starts nor ends with a space. A hyphen is cheap, so without a penalty it would fill every
+        # element whose words the model dropped.
+        self.edge_penalties = np.array([_EDGE_PENALTIES.get(word.text, 0.0) for word in words])
 
     def scores(self, element: _Element) -> tuple[np.ndarray, np.ndarray]:
         """The score of each boundary as the element's start, and as its end."""
@@ -77,9 +80,7 @@ class _Placer:
             edge = 0 if element.start == 0 else last if element.start == self.size else None
             return before if edge is None else -np.abs(boundaries - edge) * _HARD_CONSTRAINT, np.zeros(last + 1)
         sums = np.cumsum([0, *range_scores(self.words, element.start, element.end)])
-        # An element neither starts nor ends with a space.
-        starts = -sums - _HARD_CONSTRAINT * np.append(self.is_space, 0)
-        ends = sums - _HARD_CONSTRAINT * np.append(0, self.is_space)
+        starts, ends = -sums - np.append(self.edge_penalties, 0), sums - np.append(0, self.edge_penalties)
         if element.start == 0 and element.end == self.size:
             starts[0], ends[-1] = _HARD_CONSTRAINT, _HARD_CONSTRAINT
         return starts, ends

@@ -189,6 +189,10 @@ def test_alignments_skip_invisible_characters():
     assert word_links(SEGMENTER, line, segments, joined) == [(word, word) for word in range(5)]
 
 
+def test_an_element_whose_word_was_dropped_gets_a_word_and_not_a_hyphen():
+    assert re.search(r"<b>\w+</b>", answered("The dog sees a <b>big</b> cat.", "The dog-cat sees."))
+
+
 def test_a_sentence_with_words_never_loses_them_all():
     assert answered("Simply.", ".") == "Simply."
 
