@@ -26,7 +26,7 @@ from nat_ctc.training.precision import autocast
 from nat_ctc.training.prior import LabelPrior
 
 type Pair = tuple[str, str]
-RATE, DROPOUT = 0.003, 0.1
+RATE, DROPOUT = 0.001, 0.1
 _VALIDATION = Objective(head_weight=0.7)
 _TRAINING = Objective(head_weight=0.7, intermediate_weight=0.3, sampled_labels=1000)
 _BATCH_CHARACTERS = 4000
