@@ -158,7 +158,7 @@ def main(
     print_machine("numba")
     network, subwords = load_model(Stored(model or DEMO)), Subwords.load(model or DEMO)
     tuning, timing = (posteriors(network, subwords, prefix, lines) for prefix in (valid, test))
-    print_header("Against short output", "Decoder", "Pruning", "Sentences a second", "BLEU")
+    print_header("Length control", "Decoder", "Pruning", "Sentences a second", "BLEU")
     with TemporaryDirectory() as scratch:
         for objective, peer, bonus in ("Token bonus", pyctcdecode, length_bonus), ("Blank penalty", flashlight, 0.0):
             for log_probs in (*tuning.log_probs, *timing.log_probs):
