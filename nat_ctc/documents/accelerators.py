@@ -1,6 +1,7 @@
 """Keyboard accelerators (mnemonics) in menu labels, as in `&File` and `Save _As`."""
 
 import re
+import unicodedata
 
 from nat_ctc.documents.runs import map_text
 from nat_ctc.text.markup import Marked
@@ -15,11 +16,12 @@ def split_accelerator(text: str) -> tuple[str, str]:
 
     Text such as R&D or file_name has no accelerator.
     """
-    matches = list(_MARKED_WORD.finditer(text))
+    composed = unicodedata.normalize("NFC", text)
+    matches = list(_MARKED_WORD.finditer(composed))
     if len(matches) != 1 or "\n" in text or len(text.split()) > _MAX_LABEL_WORDS:
         return text, ""
     before, mark, after = matches[0].groups()
-    label = text[: matches[0].start(2)] + text[matches[0].end(2) :]
+    label = composed[: matches[0].start(2)] + composed[matches[0].end(2) :]
     is_word = not before or (before + after).istitle() or (mark == "&" and after.islower())
     is_label = mark == "&" or label[0].isupper()
     return (label, mark + after[0]) if is_word and is_label else (text, "")

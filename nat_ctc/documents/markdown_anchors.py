@@ -1,6 +1,7 @@
 """Keep a Markdown file's links to its own headings, whose automatic anchors change with their text."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -22,7 +23,7 @@ def _anchors(blocks: list[Token]) -> Iterator[str | None]:
             children = blocks[at + 1].children or []
             title = "".join(c.content for c in children if c.type in ("text", "text_special", "code_inline"))
             has_id = any(child.type == "attribute_list" for child in children)
-            yield None if has_id else unique_slug(slugify(title), taken, next_suffixes)
+            yield None if has_id else unique_slug(slugify(unicodedata.normalize("NFC", title)), taken, next_suffixes)
 
 
 def relinked(translation: str, before: list[Token], after: list[Token], references: dict[str, Any]) -> str:
@@ -30,7 +31,7 @@ def relinked(translation: str, before: list[Token], after: list[Token], referenc
     renamed = {old: new for old, new in zip(_anchors(before), _anchors(after), strict=False) if old and new}
 
     def relink(found: re.Match[str]) -> str:
-        new = renamed.get(unquote(found[3] or ""))
+        new = renamed.get(unicodedata.normalize("NFC", unquote(found[3] or "")))
         return f"{found[2]}#{new}" if new else found[0]
 
     ranges = [block.map for block in after if block.map and block.type in ("inline", "html_block")]

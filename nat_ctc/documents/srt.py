@@ -1,12 +1,14 @@
 """SubRip subtitles."""
 
 import re
+import unicodedata
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, islice, pairwise
 
+import regex
 from pysubs2 import SSAFile
 from pysubs2.time import TIMESTAMP
 from pysubs2.warnings import PossibleMissedSubtitleWarning
@@ -24,7 +26,7 @@ _NO_TIMING = "expected a timing such as 00:00:01,000 --> 00:00:02,500."
 _OVERRIDE = r"\{\\[^{}]*+\}"  # as in {\an8}
 _DASH = re.compile(rf"((?:<[^<>]*+>|{_OVERRIDE}|[ \t])*+)([-\u2010-\u2014](?![\d-])[ \t]*+)")
 
-_SPEAKER = re.compile(r"(?:<[^<>]*+>)*+[A-Z][A-Z .'\d]++:(?: |$)")
+_SPEAKER = regex.compile(r"(?:<[^<>]*+>)*+\p{Lu}[\p{Lu} .'\d]++:(?: |$)")
 _SOUND = re.compile(rf"(?:<[^<>]*+>|{_OVERRIDE})*+(?:\[[^\[\]]++\]|\([^()a-z]++\))(?:<[^<>]*+>)*+")
 
 
@@ -144,7 +146,7 @@ def translate_file(data: bytes, translate: TranslateRun, languages: Languages) -
     source = decode(data)
     lines, newline = split_lines(source.text), line_end(source.text)
     starts, edits = list(accumulate(map(len, lines), initial=0)), []
-    cues = [(rows, _turns([lines[at].strip() for at in rows])) for rows in _cues(lines)]
+    cues = [(rows, _turns([unicodedata.normalize("NFC", lines[at].strip()) for at in rows])) for rows in _cues(lines)]
     sentences = _sentences([turn for _, turns in cues for turn in turns])
     translations = (text for turns in sentences for text in _shared_out(turns, translate))
     for rows, turns in cues:

@@ -2,12 +2,13 @@ import gzip
 import subprocess
 import sys
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 
 from nat_ctc.documents import is_document
 from nat_ctc.documents.languages import same_language
-from tests.documents.stand_ins import each_text, translated, upper
+from tests.documents.stand_ins import each_text, runs_of, translated, upper
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,23 @@ def test_documents_are_known_by_their_suffix(name, expected):
 )
 def test_language_codes(first, second, expected):
     assert same_language(first, second) is expected
+
+
+CUES = "1\n00:00:01,000 --> 00:00:02,000\n{}\n\n2\n00:00:03,000 --> 00:00:04,000\n{}\n"
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_accents_may_be_composed_or_not(form):
+    def check(name, source, expected):
+        longer = each_text(lambda text: "Big " + normalize("NFC", text))
+        assert expected in normalize("NFC", translated(name, normalize(form, source), longer))
+
+    check("a.md", "# Café\n\n[It](#café)\n", "(#big-café)")
+    check("a.po", 'msgid "_Édition"\nmsgstr ""\n', 'msgstr "Big _Édition"')
+    check("a.po", 'msgid "Résumé&s"\nmsgstr ""\n', 'msgstr "Big Ré&sumés"')
+    subtitles = normalize(form, CUES.format("We met at the café", "near here.\nRENÉ: Did we?"))
+    assert runs_of("a.srt", subtitles) == ["We met at the café near here.", "RENÉ: Did we?"]
+    assert translated("a.srt", subtitles, lambda runs: runs) == subtitles
 
 
 def test_a_compressed_file_is_read():
